@@ -1,0 +1,51 @@
+// Builds the histograms of a level's jobs:
+//
+//   piece[bin][g, h][column] = sum of gh[r] over the branch's rows r with bins[r][column] == bin
+
+constexpr int kPrefetchRows = 24;
+
+// This block's part of the pass: visit(branch, group, piece, begin, end), for rows[begin, end).
+template <class Visit> __device__ inline void for_each_piece(const Grower& s, int pass, Visit visit) {
+  const Pass tasks(s, pass);
+  for_each_span(s.starts, s.bins.n_groups, tasks.first, tasks.last, [&](int job, int group, int begin, int end) {
+    const Branch branch = s.branches[s.jobs[job].branch];
+    if (begin >= size_of(branch)) return;  // only the job's fixed cost fell to this block
+    end = lesser(end, size_of(branch));
+    visit(branch, group, piece_of(s, branch.slot, group, pass), branch.begin + begin, branch.begin + end);
+  });
+}
+
+// Clears the pieces that several blocks will add to. Launch with build_histograms' number of blocks.
+KERNEL(clear_histograms, 512, Grower s, int pass) {
+  for_each_piece(s, pass, [&](const Branch& branch, int group, i64* piece, int begin, int end) {
+    if (begin > branch.begin || end == branch.end) return;
+    const int n_cells = s.group_bins[group] * 2 * kGroup;
+    for (int i = threadIdx.x; i < n_cells; i += blockDim.x) piece[i] = 0;
+  });
+}
+
+__device__ inline void add_rows(BlockHistogram& sums, const u8* bins, const Pair* gh, const int* rows, int count) {
+  const int step = blockDim.x / BlockHistogram::kThreadsPerRow;
+  for (int i = threadIdx.x / BlockHistogram::kThreadsPerRow; i < count; i += step * kInFlight) {
+    const i64 ahead = rows[lesser(i + kPrefetchRows, count - 1)];
+    prefetch(bins + ahead * kGroup), prefetch(gh + ahead);
+    BlockHistogram::Row fetched[kInFlight];
+    Pair pairs[kInFlight];
+    UNROLL for (int k = 0; k < kInFlight; ++k) {
+      const i64 row = rows[lesser(i + k * step, count - 1)];
+      fetched[k] = BlockHistogram::fetch(bins + row * kGroup), pairs[k] = gh[row];
+    }
+    UNROLL for (int k = 0; k < kInFlight; ++k)
+      if (i + k * step < count) sums.add(fetched[k], pairs[k]);
+  }
+}
+
+// Launch with kHistogramBytes of dynamic shared memory.
+KERNEL(build_histograms, 512, Grower s, int level, int pass) {
+  BlockHistogram sums;
+  for_each_piece(s, pass, [&](const Branch& branch, int group, i64* piece, int begin, int end) {
+    sums.begin(piece, s.group_bins[group], group_columns(s.bins, group), end - begin == size_of(branch));
+    add_rows(sums, group_rows(s.bins, group), pairs_of(s, branch.tree), rows_of(s, level) + begin, end - begin);
+    sums.end();
+  });
+}

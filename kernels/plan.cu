@@ -1,0 +1,99 @@
+// Opens a level's branches, and decides how each is searched for a split:
+//
+//   from its rows, with no histogram      if it is small
+//   as parent minus sibling               if it is the larger child and the parent is still in the pool
+//   from a histogram built from its rows  otherwise
+//
+// A larger child takes over its parent's slot; each built histogram takes a new one. When the pool
+// has no room for that, it is emptied and the level is built from rows alone.
+
+constexpr int kJobCost = 512;  // writing a piece costs about as much as adding this many rows
+
+__device__ inline int size_of(const Branch& branch) { return branch.end - branch.begin; }
+
+__device__ inline void open_roots(const Grower& s) {
+  for (int t = threadIdx.x; t < s.n_trees; t += blockDim.x) {
+    Tree& tree = s.trees[t];
+    const int begin = t * s.bins.stride;
+    tree.root = s.counters->n_nodes + t;
+    s.branches[t] = {{(double)tree.g, (double)tree.h}, t, tree.root, begin, begin + s.bins.n_rows, 0, 0, 0};
+  }
+}
+
+__device__ inline void open_children(const Grower& s) {
+  for (int i = threadIdx.x; i < s.counters->n_forks; i += blockDim.x) {
+    const Fork& fork = s.forks[i];
+    const int middle = fork.begin + fork.n_left, left = s.routes[fork.node].left;
+    s.branches[2 * i] = {fork.left, fork.tree, left, fork.begin, middle, fork.slot, 0, 0};
+    s.branches[2 * i + 1] = {fork.right, fork.tree, left + 1, middle, fork.end, fork.slot, 0, 0};
+  }
+}
+
+enum Search { kNoSearch, kFromRows, kBuilt, kBuiltForBoth, kSubtracted };
+
+__device__ inline Search search_for(const Grower& s, int i, int small_rows, bool subtract) {
+  const auto alone = [&](const Branch& branch) {
+    if (size_of(branch) < 2 || !can_split(branch.sums, s.trees[branch.tree].rule)) return kNoSearch;
+    return size_of(branch) <= small_rows ? kFromRows : kBuilt;
+  };
+  if (subtract) {
+    const int larger = size_of(s.branches[i & ~1]) > size_of(s.branches[i | 1]) ? i & ~1 : i | 1;
+    if (alone(s.branches[larger]) == kBuilt) return i == larger ? kSubtracted : kBuiltForBoth;
+  }
+  return alone(s.branches[i]);
+}
+
+__device__ inline bool is_job(Search search) { return search == kBuilt || search == kBuiltForBoth; }
+
+__device__ inline bool has_room_to_subtract(const Grower& s, int n_branches, int small_rows) {
+  int n_jobs = 0;
+  for (int i = threadIdx.x; i < n_branches; i += blockDim.x) n_jobs += is_job(search_for(s, i, small_rows, true));
+  return s.counters->next_slot + block_sum(n_jobs) <= s.pool_pieces / s.bins.n_groups;
+}
+
+struct Planned {
+  i64 cost;
+  int jobs, small;
+  __device__ Planned operator+(Planned other) const {
+    return {cost + other.cost, jobs + other.jobs, small + other.small};
+  }
+};
+
+// One block. small_rows is at most kSmallNode, and never falls from one level to the next.
+KERNEL(plan_level, 256, Grower s, int level, int small_rows) {
+  Counters& counters = *s.counters;
+  const int n_branches = level ? 2 * counters.n_forks : s.n_trees, n_groups = s.bins.n_groups;
+  if (level) open_children(s);
+  else open_roots(s);
+  __syncthreads();
+  const bool subtract = level && has_room_to_subtract(s, n_branches, small_rows);
+  const int first_slot = subtract ? counters.next_slot : 0;
+
+  Planned done = {};
+  for (int base = 0; base < n_branches; base += blockDim.x) {
+    const int i = base + threadIdx.x;
+    const Search search = i < n_branches ? search_for(s, i, small_rows, subtract) : kNoSearch;
+    const auto scan = block_prefix_sum(
+        Planned{is_job(search) ? size_of(s.branches[i]) + kJobCost : 0, is_job(search), search == kFromRows});
+    const Planned through = done + scan.through;
+    done = done + scan.total;
+    // Candidates are packed in branch order: one for a small branch, and room for two branches a job.
+    const int end = through.small + 2 * n_groups * through.jobs;
+    const auto assign = [&](int branch, int first, int count) {
+      s.branches[branch].first_candidate = first, s.branches[branch].n_candidates = count;
+    };
+    if (search == kFromRows) s.small[through.small - 1] = i, assign(i, end - 1, 1);
+    if (search == kBuiltForBoth) assign(i ^ 1, end - n_groups, n_groups);
+    if (is_job(search)) {
+      s.jobs[through.jobs - 1] = {i, search == kBuiltForBoth ? i ^ 1 : -1};
+      s.starts[through.jobs] = through.cost;
+      s.branches[i].slot = first_slot + through.jobs - 1;
+      assign(i, end - 2 * n_groups, n_groups);
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x) return;
+  if (level == 0) counters.n_nodes += s.n_trees;
+  counters.n_branches = n_branches, counters.n_jobs = done.jobs, counters.n_small = done.small;
+  counters.next_slot = first_slot + done.jobs;
+}

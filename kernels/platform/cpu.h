@@ -1,0 +1,164 @@
+// The block primitives for one CPU thread: barriers vanish, shared memory is the stack, and lanes
+// are the elements of a SIMD register. cuda.cuh gives the same names to a block of CUDA threads.
+#pragma once
+#include <string.h>
+
+#include "entry.h"
+
+#define __device__
+#define KERNEL(name, threads, ...) HOST_KERNEL(name, __VA_ARGS__)
+#define SHARED(Type, name) alignas(64) Same<Type> name
+#define UNROLL _Pragma("GCC unroll 32")
+
+template <class T> using Same = T;
+
+struct Dim {
+  int x;
+};
+constexpr Dim threadIdx{0}, blockDim{1};
+static thread_local Dim blockIdx, gridDim;
+inline void __syncthreads() {}
+
+constexpr int kWarp = 1, kMaxWarps = 1;
+constexpr int kInFlight = 1;  // prefetch() does that job here
+constexpr int kWalkers = 8;
+
+inline void prefetch(const void* address) { __builtin_prefetch(address); }
+
+// ---- Lanes ----
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 8;
+#elif defined(__AVX2__)
+constexpr int kLanes = 4;
+#else
+constexpr int kLanes = 2;
+#endif
+
+typedef double Real __attribute__((vector_size(8 * kLanes)));
+typedef i64 Whole __attribute__((vector_size(8 * kLanes)));
+typedef float Narrow __attribute__((vector_size(4 * kLanes)));
+
+template <class Lanes> inline Lanes read_lanes(const void* from) {
+  Lanes lanes;
+  memcpy(&lanes, from, sizeof lanes);
+  return lanes;
+}
+inline Real load(const double* from) { return read_lanes<Real>(from); }
+inline Real load(const float* from) { return __builtin_convertvector(read_lanes<Narrow>(from), Real); }
+inline Whole load(const i64* from) { return read_lanes<Whole>(from); }
+inline void store(Pair* to, Real g, Real h) {
+  const Narrow gs = __builtin_convertvector(g, Narrow), hs = __builtin_convertvector(h, Narrow);
+  float pairs[2 * kLanes];
+  for (int i = 0; i < kLanes; ++i) pairs[2 * i] = gs[i], pairs[2 * i + 1] = hs[i];
+  memcpy(to, pairs, sizeof pairs);
+}
+template <class Lanes> inline auto lane(Lanes lanes, int i) { return +lanes[i]; }
+template <class Mask> inline bool any_lane(Mask mask) {
+  i64 some = 0;
+  for (int i = 0; i < kLanes; ++i) some |= mask[i];
+  return some;
+}
+inline Whole bits_of(Real x) { return (Whole)x; }
+inline Real from_bits(Whole bits) { return (Real)bits; }
+inline i64 bits_of(double x) { return __builtin_bit_cast(i64, x); }
+inline double from_bits(i64 bits) { return __builtin_bit_cast(double, bits); }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __clzll(i64 x) { return x ? __builtin_clzll(x) : 64; }
+
+// ---- Atomics ----
+
+inline int add_atomic(int* to, int value) { return __atomic_fetch_add(to, value, __ATOMIC_RELAXED); }
+inline void add_atomic(i64* to, i64 value) { __atomic_fetch_add(to, value, __ATOMIC_RELAXED); }
+inline void max_atomic(u64* to, u64 value) {
+  u64 seen = __atomic_load_n(to, __ATOMIC_RELAXED);
+  while (seen < value && !__atomic_compare_exchange_n(to, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+}
+inline void count_shared(int* counter) { ++*counter; }
+
+// ---- Scan and reduction ----
+
+template <class T> struct Scanned {
+  T through, total;
+};
+template <class T, class Combine> inline Scanned<T> block_scan(T value, Combine) { return {value, value}; }
+
+// ---- Slot claiming ----
+
+struct TwoEnded {
+  i64 lefts = 0, gap;  // the last free slot is lefts + gap
+
+  TwoEnded(int*, int size) : gap(size - 1) {}
+  i64 claim(bool, bool right) {
+    const i64 slot = lefts + (gap-- & -(i64)right);  // arithmetic, because a branch would be a coin toss
+    lefts += !right;
+    return slot;
+  }
+  int count_lefts() { return lefts; }
+};
+
+// ---- Shared histogram ----
+
+// One 64-bit add per (row, column) carries g in its high half and h in its low half. `bound` limits
+// what either half of any cell can hold, and the cells drain to the piece before it reaches 2^31.
+struct BlockHistogram {
+  static constexpr int kThreadsPerRow = 1;
+  using Row = const u8*;
+
+  struct Cells {
+    alignas(64) i64 at[kBins][kGroup];
+  };
+  Cells& cells = thread_cells();  // all zero between end() and begin()
+  i64* piece;
+  i64 bound;
+  int n_bins, n_columns;
+  bool overwrite;
+
+  void begin(i64* target, int bins, int columns, bool alone) {
+    piece = target, n_bins = bins, n_columns = columns, overwrite = alone, bound = 0;
+  }
+
+  static Row fetch(const u8* row) { return row; }
+
+  void add(Row row, Pair gh) {
+    const i64 size = (gh.g < 0 ? -gh.g : gh.g) | gh.h;
+    if (__builtin_expect((bound += size) >= 1LL << 31, 0)) make_room(size);
+    const i64 both = gh.g * (1LL << 32) + gh.h;
+    UNROLL for (int column = 0; column < kGroup; ++column) {
+      if (column % 4 == 0 && column >= n_columns) break;
+      cells.at[row[column]][column] += both;
+    }
+  }
+
+  void end() { drain(cells, piece, n_bins, overwrite); }
+
+  // Rows spread over many cells, so a look at the fullest usually finds plenty of room.
+  void make_room(i64 size) {
+    bound = fullest(cells, n_bins) + size;
+    if (bound >= 1LL << 30) end(), overwrite = false, bound = size;
+  }
+
+  __attribute__((noinline)) static Cells& thread_cells() {
+    static thread_local Cells cells;
+    return cells;
+  }
+
+  __attribute__((noinline)) static i64 fullest(const Cells& cells, int n_bins) {
+    int size = 0;
+    for (int bin = 0; bin < n_bins; ++bin)
+      for (i64 both : cells.at[bin]) size |= __builtin_abs((int)(both >> 32)) | (int)both;
+    return size;
+  }
+
+  __attribute__((noinline)) static void drain(Cells& cells, i64* __restrict piece, int n_bins, bool overwrite) {
+    static char locks[61][64];  // one cache line each
+    char* lock = locks[(u64)piece / 512 % 61];
+    while (__atomic_test_and_set(lock, __ATOMIC_ACQUIRE)) {}
+    for (int bin = 0; bin < n_bins; ++bin, piece += 2 * kGroup) {
+      i64* __restrict both = cells.at[bin];
+      if (overwrite) memset(piece, 0, 2 * kGroup * sizeof(i64));
+      for (int i = 0; i < kGroup; ++i) piece[i] += both[i] >> 32, piece[i + kGroup] += (u32)both[i], both[i] = 0;
+    }
+    __atomic_clear(lock, __ATOMIC_RELEASE);
+  }
+};

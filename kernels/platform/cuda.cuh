@@ -1,0 +1,174 @@
+// The block primitives for CUDA threads. cpu.h gives the same names to a block of one CPU thread.
+#pragma once
+
+#ifdef __CUDACC__  // the lockstep build supplies these three itself
+#define KERNEL(name, threads, ...) \
+  extern "C" __global__ void __launch_bounds__(threads) name(__VA_ARGS__)
+#define SHARED(Type, name) __shared__ Same<Type> name
+__device__ inline int* dynamic_shared() {
+  extern __shared__ int words[];
+  return words;
+}
+#define UNROLL _Pragma("unroll")
+#endif
+
+template <class T> using Same = T;
+
+constexpr int kWarp = 32;     // threads that run in step
+constexpr int kMaxWarps = 32;  // in a block
+constexpr int kInFlight = 4;  // rows a thread loads before it uses the first
+constexpr int kWalkers = 2;   // rows a thread walks down a tree together
+
+__device__ inline void prefetch(const void*) {}
+
+// ---- Lanes: what one thread computes at once. On a GPU, a single value. ----
+
+constexpr int kLanes = 1;
+using Real = double;
+using Whole = i64;
+
+__device__ inline Real load(const double* from) { return *from; }
+__device__ inline Real load(const float* from) { return *from; }
+__device__ inline Whole load(const i64* from) { return *from; }
+__device__ inline void store(Pair* to, Real g, Real h) {
+  *to = {__float_as_int((float)g), __float_as_int((float)h)};
+}
+template <class T> __device__ inline T lane(T lanes, int) { return lanes; }
+__device__ inline bool any_lane(bool mask) { return mask; }
+__device__ inline Whole bits_of(Real x) { return __double_as_longlong(x); }
+__device__ inline Real from_bits(Whole bits) { return __longlong_as_double(bits); }
+
+// ---- Atomics ----
+
+__device__ inline int add_atomic(int* to, int value) { return atomicAdd(to, value); }
+__device__ inline void add_atomic(i64* to, i64 value) { atomicAdd((u64*)to, (u64)value); }
+__device__ inline void max_atomic(u64* to, u64 value) { atomicMax(to, value); }
+__device__ inline void count_shared(int* counter) { atomicAdd(counter, 1); }
+
+// ---- Scan and reduction. Every thread of the block must call them. ----
+
+// The value held by the lane `distance` below; the lowest lanes get their own.
+template <class T> __device__ inline T from_lower_lane(T value, int distance) {
+  int words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof(T));
+  UNROLL for (int& word : words) word = __shfl_up_sync(~0u, word, distance);
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+
+template <class T, class Combine> __device__ inline T warp_scan(T value, Combine combine) {
+  UNROLL for (int distance = 1; distance < kWarp; distance *= 2) {
+    T lower = from_lower_lane(value, distance);
+    if ((int)threadIdx.x % kWarp >= distance) value = combine(lower, value);
+  }
+  return value;
+}
+
+template <class T> struct Scanned {
+  T through;  // over this thread and those before it
+  T total;    // over the block
+};
+
+template <class T, class Combine> __device__ inline Scanned<T> block_scan(T value, Combine combine) {
+  SHARED(T[kMaxWarps], totals);
+  const int warp = threadIdx.x / kWarp, place = threadIdx.x % kWarp, last = blockDim.x / kWarp - 1;
+  value = warp_scan(value, combine);
+  if (place == kWarp - 1) totals[warp] = value;
+  __syncthreads();
+  if (warp == 0) {
+    T running = warp_scan(place <= last ? totals[place] : value, combine);
+    if (place <= last) totals[place] = running;
+  }
+  __syncthreads();
+  Scanned<T> result = {warp ? combine(totals[warp - 1], value) : value, totals[last]};
+  __syncthreads();
+  return result;
+}
+
+// ---- Slot claiming ----
+
+// Hands out the slots of a tile: from the front for rows going left, from the back for the rest.
+struct TwoEnded {
+  int* counts;  // shared: lefts, rights
+  int last;
+
+  __device__ TwoEnded(int* shared_counts, int size) : counts(shared_counts), last(size - 1) {
+    if (threadIdx.x < 2) counts[threadIdx.x] = 0;
+    __syncthreads();
+  }
+  // Every thread must call this; one atomic a side serves a whole warp.
+  __device__ int claim(bool valid, bool right) {
+    const u32 lefts = __ballot_sync(~0u, valid && !right), rights = __ballot_sync(~0u, valid && right);
+    const int place = threadIdx.x % kWarp;
+    int first = 0;
+    if (place < 2) first = atomicAdd(counts + place, __popc(place ? rights : lefts));
+    const int rank = __shfl_sync(~0u, first, right) + __popc((right ? rights : lefts) & ((1u << place) - 1));
+    return right ? last - rank : rank;
+  }
+  __device__ int count_lefts() {
+    __syncthreads();
+    return counts[0];
+  }
+};
+
+// ---- Shared histogram ----
+
+// Exact (g, h) sums of one group of columns, laid out like a piece: [bin][g, h][kGroup].
+//
+// A cell's bank is its column. Eight threads share a row, four columns each, and a warp's four rows
+// start on different ones of the four, so its 32 atomics never collide. Only 32-bit shared atomics
+// are native, so a cell that wraps sends its carry straight to the 64-bit piece.
+struct BlockHistogram {
+  static constexpr int kThreadsPerRow = 8;
+  using Row = u32;  // this thread's four bins
+
+  int* cells = dynamic_shared();
+  i64* piece;
+  int n_cells;
+  bool has_columns;
+
+  // `alone`: no other block adds to this piece, and it has not been cleared.
+  __device__ void begin(i64* target, int n_bins, int n_columns, bool alone) {
+    piece = target, n_cells = n_bins * 2 * kGroup, has_columns = first_column() < n_columns;
+    for (int i = threadIdx.x; i < n_cells; i += blockDim.x) {
+      cells[i] = 0;
+      if (alone) piece[i] = 0;
+    }
+    __syncthreads();
+  }
+
+  __device__ static Row fetch(const u8* row) { return *(const u32*)(row + first_column()); }
+
+  // Issues all eight atomics before looking at any result, then tests once for a wrap.
+  __device__ void add(Row row, Pair gh) {
+    if (!has_columns) return;
+    int cell[4], g_wrap[4], h_wrap[4], wraps = 0;
+    UNROLL for (int k = 0; k < 4; ++k) {
+      const int byte = (k + threadIdx.x / kThreadsPerRow) % 4;
+      cell[k] = __byte_perm(row, 0, 0x4440 + byte) * 2 * kGroup + first_column() + byte;
+      g_wrap[k] = wrap_sign(atomicAdd(cells + cell[k], gh.g), gh.g);
+      h_wrap[k] = wrap_sign(atomicAdd(cells + cell[k] + kGroup, gh.h), gh.h);
+      wraps |= g_wrap[k] | h_wrap[k];
+    }
+    if (wraps >= 0) return;
+    UNROLL for (int k = 0; k < 4; ++k) {
+      if (g_wrap[k] < 0) add_atomic(piece + cell[k], gh.g < 0 ? -(1LL << 32) : 1LL << 32);
+      if (h_wrap[k] < 0) add_atomic(piece + cell[k] + kGroup, 1LL << 32);
+    }
+  }
+
+  // Each thread reads the cells that it clears in begin(), so no barrier is needed afterwards.
+  __device__ void end() {
+    __syncthreads();
+    for (int i = threadIdx.x; i < n_cells; i += blockDim.x)
+      if (cells[i]) add_atomic(piece + i, cells[i]);
+  }
+
+  __device__ static int first_column() { return threadIdx.x % kThreadsPerRow * 4; }
+
+  // Negative if before + value overflows.
+  __device__ static int wrap_sign(int before, int value) {
+    const int after = (int)((u32)before + (u32)value);
+    return (before ^ after) & (value ^ after);
+  }
+};
