@@ -1,0 +1,31 @@
+"""Second-order gradient-boosted trees on CUDA kernels, with the same model on any device."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpuboost.backend import DeviceError
+from gpuboost.booster import Booster
+from gpuboost.matrix import DMatrix, QuantileDMatrix
+from gpuboost.training import train
+
+if TYPE_CHECKING:
+    from gpuboost.estimators import GPUBoostClassifier, GPUBoostRegressor
+
+__all__ = [
+    "Booster",
+    "DMatrix",
+    "DeviceError",
+    "GPUBoostClassifier",
+    "GPUBoostRegressor",
+    "QuantileDMatrix",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads the estimators on first use, because scikit-learn is slow to import."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in __all__:
+        return getattr(import_module("gpuboost.estimators"), name)
+    raise AttributeError(f"module 'gpuboost' has no attribute {name!r}")

@@ -1,0 +1,49 @@
+"""Telling CuPy arrays from NumPy arrays, without importing CuPy for those who don't use it."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def on_gpu(array: Any) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)
+
+
+def device_of(array: Any) -> str:
+    return f"cuda:{array.device.id}" if on_gpu(array) else "cpu"
+
+
+def near(array: Any) -> AbstractContextManager[Any]:
+    """Makes the array's GPU the current one, as CuPy's operations require."""
+    context: AbstractContextManager[Any] = array.device if on_gpu(array) else nullcontext()
+    return context
+
+
+def settle(array: Any) -> None:
+    """Waits for what this thread has queued on the array's GPU."""
+    if on_gpu(array):
+        with near(array):
+            sys.modules["cupy"].cuda.get_current_stream().synchronize()
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    with near(array):
+        return np.asarray(array.get() if on_gpu(array) else array)
+
+
+def beside(array: Any, values: Any) -> Any:
+    """`values` on the same device as `array`."""
+    with near(array):
+        return sys.modules["cupy"].asarray(values) if on_gpu(array) else values
+
+
+def empty_beside(array: Any, shape: tuple[int, ...]) -> Any:
+    """A new float64 array on the same device, ready for any stream to write."""
+    with near(array):
+        result = (sys.modules["cupy"] if on_gpu(array) else np).empty(shape, np.float64)
+    settle(result)
+    return result

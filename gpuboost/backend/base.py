@@ -1,0 +1,113 @@
+"""What every backend offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import abi
+from gpuboost.backend.abi import Buffer
+
+ROWS_PER_BLOCK = 1024  # with fewer, a block costs more to start than it saves
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for can't be used."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: abi.Kernel
+    blocks: int
+    arguments: NDArray[np.void]
+
+
+class Backend(ABC):
+    """One in-order queue of work on one device, and the memory that the work uses.
+
+    The backend owns every buffer it hands out, and `close` frees them all at once, whoever still
+    refers to them. It serves one thread at a time.
+    """
+
+    device: str  # "cpu" or "cuda:N"
+    pool_bytes: int  # the most that a fit may spend on histograms
+    batch_bytes: int  # trees grow together while their histograms fit in this
+
+    def launch(self, name: str, tasks: int, /, **arguments: Any) -> Launch:
+        """Describes a launch that has work for up to `tasks` blocks."""
+        kernel = abi.kernels()[name]
+        blocks = max(1, min(tasks, self.resident_blocks(kernel)))
+        return Launch(kernel, blocks, kernel.arguments.pack(arguments))
+
+    def launch_on_rows(self, name: str, rows: int, /, **arguments: Any) -> Launch:
+        return self.launch(name, -(-rows // ROWS_PER_BLOCK), **arguments)
+
+    def zeros(self, size: int, kind: str) -> Buffer:
+        buffer = self.empty(size, kind)
+        self.clear(buffer)
+        return buffer
+
+    def download(self, buffer: Buffer) -> NDArray[Any]:
+        array = np.empty(buffer.size, buffer.dtype)
+        self.copy_out(buffer, array)
+        return array
+
+    @abstractmethod
+    def resident_blocks(self, kernel: abi.Kernel) -> int:
+        """How many blocks of the kernel the device runs at once."""
+
+    @abstractmethod
+    def empty(self, size: int, kind: str) -> Buffer:
+        """Uninitialised memory for `size` values of a type named as in the kernels."""
+
+    @abstractmethod
+    def clear(self, buffer: Buffer) -> None: ...
+
+    @abstractmethod
+    def upload(self, array: NDArray[Any]) -> Buffer:
+        """The array on the device. This may share its memory, so don't change it afterwards."""
+
+    @abstractmethod
+    def stage(self, chunk: Any) -> dict[str, Any]:
+        """A 2-D float array as a kernel's `Table`, valid for work queued before the next call."""
+
+    @abstractmethod
+    def copy_out(self, buffer: Buffer, array: Any) -> None:
+        """Waits for queued work, and fills a contiguous array on the host or on this device."""
+
+    @abstractmethod
+    def run(self, *launches: Launch) -> None: ...
+
+    @abstractmethod
+    def record(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """A function that queues the launches, at less cost than `run`. Nothing runs yet."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Returns once all queued work is done, so that another backend may read its results."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Binned data lives in device memory, and can't be pickled or deep-copied.")
+
+
+def table_at(address: int, chunk: Any) -> dict[str, Any]:
+    """The `Table` for values at `address` that are laid out like `chunk`."""
+    return {
+        "data": Buffer(address, chunk.size, chunk.dtype),
+        "row_step": chunk.strides[0] // chunk.itemsize,
+        "feature_step": chunk.strides[1] // chunk.itemsize,
+        "n_rows": chunk.shape[0],
+        "is_double": chunk.itemsize == 8,
+    }

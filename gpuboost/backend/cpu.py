@@ -1,0 +1,119 @@
+"""The backend for the CPU build of the kernels."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import abi, arrays
+from gpuboost.backend.abi import Buffer
+from gpuboost.backend.base import Backend, Launch, table_at
+
+BUILDS = ("baseline", "avx2", "avx512")
+_CACHE_LINE = 64
+_SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
+_LAUNCH = np.dtype([("entry", "u8"), ("record", "u8"), ("blocks", "i4"), ("threads", "i4")])
+
+
+@cache
+def load_library(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path)
+    library.run_launches.argtypes = [ctypes.c_void_p, *[ctypes.c_int] * 3, ctypes.c_double]
+    return library
+
+
+@cache
+def load_build(build: str) -> ctypes.CDLL:
+    return load_library(str(abi.library_folder() / f"cpu_{build}.so"))
+
+
+@cache
+def widest_build() -> str:
+    index: int = load_build("baseline").widest_build()
+    return BUILDS[index]
+
+
+@cache
+def usable_cores() -> int:
+    """Allows for CPU affinity and a container's quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def thread_count(wanted: int = 0) -> int:
+    """`wanted` threads, or else as many as OpenMP suggests, and never more than there are cores."""
+    return min(wanted if wanted > 0 else load_build("baseline").max_threads(), usable_cores())
+
+
+@cache
+def _entry(library: ctypes.CDLL, kernel: str) -> int | None:
+    return ctypes.cast(library[f"{kernel}_entry"], ctypes.c_void_p).value
+
+
+class CpuBackend(Backend):
+    """Runs work as soon as it is queued, with one block for each thread."""
+
+    device = "cpu"
+    pool_bytes = 256 << 20
+    batch_bytes = 8 << 20  # so that histograms stay in cache
+
+    def __init__(self, n_threads: int, library: ctypes.CDLL | None = None) -> None:
+        self._n_threads = n_threads
+        self._library = library or load_build(widest_build())
+        self._owned: list[NDArray[Any]] = []
+        self._staged: NDArray[Any] | None = None
+
+    def resident_blocks(self, kernel: abi.Kernel) -> int:
+        return self._n_threads
+
+    def empty(self, size: int, kind: str) -> Buffer:
+        dtype = abi.dtype(kind)
+        memory = self.upload(np.empty(size * dtype.itemsize + _CACHE_LINE, np.uint8))
+        return Buffer(memory.address + -memory.address % _CACHE_LINE, size, dtype)
+
+    def clear(self, buffer: Buffer) -> None:
+        ctypes.memset(buffer.address, 0, buffer.nbytes)
+
+    def upload(self, array: NDArray[Any]) -> Buffer:
+        array = np.ascontiguousarray(array)
+        self._owned.append(array)
+        return Buffer(array.ctypes.data, array.size, array.dtype)
+
+    def stage(self, chunk: Any) -> dict[str, Any]:
+        self._staged = arrays.to_host(chunk)
+        return table_at(self._staged.ctypes.data, self._staged)
+
+    def copy_out(self, buffer: Buffer, array: Any) -> None:
+        ctypes.memmove(array.ctypes.data, buffer.address, buffer.nbytes)
+
+    def run(self, *launches: Launch) -> None:
+        self.record(launches)()
+
+    def record(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        kept = tuple(launches)  # the table below points into their arguments
+        n_threads = min(self._n_threads, max(launch.blocks for launch in kept))
+        table = np.array([self._row(launch) for launch in kept], _LAUNCH)
+
+        def replay() -> None:
+            done = 0
+            while done < len(kept):
+                done = self._library.run_launches(
+                    table.ctypes.data, done, len(kept), n_threads, _SECONDS_BETWEEN_SIGNAL_CHECKS
+                )
+
+        return replay
+
+    def _row(self, launch: Launch) -> tuple[int | None, ...]:
+        entry = _entry(self._library, launch.kernel.name)
+        return entry, launch.arguments.ctypes.data, launch.blocks, launch.kernel.threads
+
+    def wait(self) -> None:
+        self._staged = None
+
+    def close(self) -> None:
+        self.wait()
+        self._owned.clear()

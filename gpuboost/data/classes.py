@@ -1,0 +1,50 @@
+"""A classifier's labels, and the numbers from 0 that stand for them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import arrays
+from gpuboost.data.labels import require
+from gpuboost.params import CLASS_LIMIT
+
+
+def _plain(y: Any) -> NDArray[Any]:
+    """Labels as an array of numbers, booleans or strings."""
+    labels = arrays.to_host(y)
+    flat = labels.ravel()
+    if np.ma.is_masked(y):
+        require(~np.ma.getmaskarray(y).ravel(), y.ravel(), "y", "Every row needs a label")
+    if labels.dtype.kind in "OT" and labels.size:
+        kind = str if isinstance(flat[0], str) else (int, float, np.number, np.bool_)
+        good = np.array([isinstance(label, kind) for label in flat])
+        require(good, flat, "y", "Class labels must be all strings or all numbers, none missing")
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "S":
+        labels = labels.astype(str)
+    if labels.dtype.kind == "f":
+        flat = labels.ravel()
+        rule = "Class labels must be whole numbers (for continuous ones, use GPUBoostRegressor)"
+        require(np.isfinite(flat) & (flat == np.floor(flat)), flat, "y", rule)
+    elif labels.dtype.kind not in "biuU":
+        raise ValueError(f"Class labels must be numbers or strings, but are {labels.dtype}.")
+    return labels
+
+
+def find_classes(y: Any) -> NDArray[Any]:
+    classes = np.unique(_plain(y))
+    if len(classes) > CLASS_LIMIT:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {CLASS_LIMIT:,}. "
+            "If it is a quantity, use GPUBoostRegressor."
+        )
+    return classes
+
+
+def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
+    labels = _plain(y)
+    codes: NDArray[np.int16] = classes[:-1].searchsorted(labels).astype(np.int16)
+    good = (classes[codes] == labels).ravel()
+    require(good, labels.ravel(), "y", "Evaluation labels must be classes of the training data")
+    return codes

@@ -1,0 +1,140 @@
+"""Chooses each feature's candidate thresholds.
+
+This runs on the host, on a sample of rows, so that every device gets the same cuts.
+"""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import abi
+from gpuboost.data.table import Table
+
+SAMPLE_ROWS = 2**16
+SAMPLE_ROWS_PER_BIN = 64
+_FEATURES_PER_READ = 16  # a cache line of float32
+_WEIGHT_UNITS = 256  # in the median weight
+_FLOAT_MAX = np.finfo(np.float64).max
+
+
+@dataclass(frozen=True)
+class FeatureCuts:
+    thresholds: NDArray[np.float64]  # ascending
+    median: float
+    # The sample's distinct values, if they are so few that the other rows may hold no new one.
+    # Binning checks that, so that a rare value gets its own bin.
+    sampled_values: NDArray[np.float64] | None = None
+
+
+def sample_rows(n_rows: int, size: int) -> NDArray[np.int64]:
+    """One row from each of `size` equal stretches, picked by a hash (SplitMix64's mixer)."""
+    bounds = np.arange(size + 1, dtype=np.int64) * n_rows // size
+    bits = np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
+    return bounds[:-1] + (bits >> 32).astype(np.int64) % np.diff(bounds)
+
+
+def _whole_weights(weights: NDArray[np.float32]) -> NDArray[np.int64]:
+    """Positive weights as integers, whose sums don't depend on how a sort orders ties."""
+    units = weights.astype(np.float64) * (_WEIGHT_UNITS / float(np.median(weights)))
+    whole: NDArray[np.int64] = np.rint(units).clip(1, 2**31).astype(np.int64)
+    return whole
+
+
+def _distinct(
+    values: NDArray[Any], weights: NDArray[np.int64] | None
+) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The distinct values other than NaN, and the running weight through each."""
+    if weights is None:
+        values.sort()
+    else:
+        order = values.argsort()
+        values, weights = values[order], weights[order]
+    values = values[: values.searchsorted(values.dtype.type(np.nan))]
+    is_last = np.ones(len(values), bool)
+    np.not_equal(values[:-1], values[1:], out=is_last[:-1])
+    lasts = np.flatnonzero(is_last)
+    return values[lasts], lasts + 1 if weights is None else weights.cumsum()[lasts]
+
+
+def _quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]:
+    """After which distinct values to cut, for bins of about equal weight.
+
+    A value heavier than a bin counts as just one bin, so a flood of zeros costs the rest nothing.
+    """
+    mass = np.diff(running, prepend=0)
+    cap = -(-int(running[-1]) // n_bins)
+    while (heavy := mass > cap).any():
+        mass[heavy] = cap
+        light = mass[mass < cap]
+        bins_left = n_bins - (len(mass) - len(light))
+        cap = max(1, -(-int(light.sum()) // max(1, bins_left)))
+        running = mass.cumsum()
+    gaps = running.searchsorted(-(-np.arange(1, n_bins) * running[-1] // n_bins))
+    return np.unique(gaps.clip(max=len(running) - 2))
+
+
+def _midpoints(below: NDArray[Any], above: NDArray[Any]) -> NDArray[np.float64]:
+    """Finite thresholds with below < threshold <= above."""
+    low, high = (side.astype(np.float64).clip(-_FLOAT_MAX, _FLOAT_MAX) for side in (below, above))
+    middle = low / 2 + high / 2
+    return np.where(middle > low, middle, high) + 0.0  # which turns -0.0 into 0.0
+
+
+def cut_feature(
+    values: NDArray[Any], weights: NDArray[np.int64] | None, max_bin: int, is_sample: bool
+) -> FeatureCuts:
+    distinct, running = _distinct(values, weights)
+    n_bins = max_bin - 1  # one is for missing values
+    few = len(distinct) <= n_bins
+    gaps = np.arange(len(distinct) - 1) if few else _quantile_gaps(running, n_bins)
+    median = distinct[running.searchsorted((running[-1] + 1) // 2)] if len(distinct) else 0
+    watch = is_sample and few and len(distinct) < abi.constants()["kBins"]
+    return FeatureCuts(
+        _midpoints(distinct[gaps], distinct[gaps + 1]),
+        float(median),
+        distinct.astype(np.float64) if watch else None,
+    )
+
+
+class CutFinder:
+    """Cuts a table's features. Rows of weight 0 are left out, as if they weren't there."""
+
+    def __init__(
+        self, table: Table, weights: NDArray[np.float32] | None, max_bin: int, n_threads: int
+    ) -> None:
+        self._table, self._max_bin, self._n_threads = table, max_bin, n_threads
+        self._weights = None if weights is None or weights.min() == weights.max() else weights
+        self._rows = None if self._weights is None else np.flatnonzero(self._weights)
+
+    def from_sample(self) -> list[FeatureCuts]:
+        n_rows = self._table.n_rows if self._rows is None else len(self._rows)
+        size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * self._max_bin)
+        starts = range(0, self._table.n_features, _FEATURES_PER_READ)
+        reads = [slice(start, start + _FEATURES_PER_READ) for start in starts]
+        if n_rows <= size:
+            return self._cut(reads, self._rows, is_sample=False)
+        sample = sample_rows(n_rows, size)
+        return self._cut(reads, sample if self._rows is None else self._rows[sample], True)
+
+    def from_all_rows(self, features: Iterable[int]) -> list[FeatureCuts]:
+        reads = [slice(feature, feature + 1) for feature in features]
+        return self._cut(reads, self._rows, is_sample=False)
+
+    def _cut(
+        self, reads: list[slice], rows: NDArray[np.int64] | None, is_sample: bool
+    ) -> list[FeatureCuts]:
+        index = slice(None) if rows is None else rows
+        weights = None if self._weights is None else _whole_weights(self._weights[index])
+
+        def cut_some(features: slice) -> list[FeatureCuts]:
+            columns = self._table.columns(features, index)
+            return [cut_feature(values, weights, self._max_bin, is_sample) for values in columns]
+
+        with ThreadPoolExecutor(self._n_threads) as pool:
+            return [cuts for some in pool.map(cut_some, reads) for cuts in some]

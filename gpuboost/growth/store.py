@@ -1,0 +1,57 @@
+"""Holds the trees of several rounds on the device, until the host collects them."""
+
+import numpy as np
+
+from gpuboost.backend import Backend, Launch
+from gpuboost.data.bins import Columns
+from gpuboost.forest import NODE, Forest
+
+_STORE_NODES = 2**16  # or one round's, if that is more
+_MOST_ROUNDS = 256
+_NODE_LIMIT = 2**30
+
+
+class NodeStore:
+    def __init__(self, backend: Backend, columns: Columns, n_outputs: int, tree_nodes: int) -> None:
+        self._backend, self._columns, self._n_outputs = backend, columns, n_outputs
+        round_nodes = n_outputs * tree_nodes
+        if round_nodes > _NODE_LIMIT:
+            raise ValueError(
+                f"One round could have {round_nodes:,} nodes, and the limit is {_NODE_LIMIT:,}. "
+                "Lower max_depth."
+            )
+        self.max_rounds = max(1, min(_STORE_NODES // round_nodes, _MOST_ROUNDS))
+        self.nodes = backend.empty(self.max_rounds * round_nodes, "Node")
+        self.routes = backend.empty(self.nodes.size, "Route")
+        self.counters = backend.zeros(1, "Counters")
+
+    def end_round(self) -> Launch:
+        return self._backend.launch("end_round", 1, counters=self.counters)
+
+    def collect(self) -> Forest:
+        """Waits for the queued rounds, and takes their trees out of the store."""
+        (counters,) = self._backend.download(self.counters)
+        if counters["overflowed"]:
+            raise ValueError(
+                "A gradient overflowed float32. If the fit diverged, lower learning_rate; "
+                "otherwise scale the labels or the weights down."
+            )
+        grown = self._backend.download(self.nodes[: int(counters["n_nodes"])])
+        self._backend.clear(self.counters)
+
+        # Trees that grew together have their levels interleaved.
+        trees = grown["round"] * self._n_outputs + grown["output"]
+        order = np.argsort(trees, kind="stable")
+        sizes = np.bincount(trees)
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        grown = grown.take(order)
+
+        nodes, column = np.empty(len(grown), NODE), grown["column"]
+        splits = column >= 0
+        nodes["feature"] = np.where(splits, self._columns.features[column], -1)
+        nodes["threshold"] = np.where(splits, self._columns.edges[column, grown["bin"]], 0)
+        nodes["left"] = np.where(splits, place[grown["left"]], 0)
+        for name in ("missing_left", "value", "gain", "cover"):
+            nodes[name] = grown[name]
+        return Forest(nodes, sizes)

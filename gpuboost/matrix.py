@@ -1,0 +1,175 @@
+"""DMatrix and QuantileDMatrix: features, labels and weights, ready to train on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost import params as parameters
+from gpuboost.backend import Backend
+from gpuboost.backend.cpu import thread_count
+from gpuboost.data.bins import Bins, Columns, bin_with, cut_and_bin
+from gpuboost.data.labels import Labelled, read_labels, read_weights
+from gpuboost.data.table import Table
+from gpuboost.devices import open_backend
+
+
+class DMatrix:
+    """A snapshot of a table, which is binned when training asks.
+
+    Args:
+        data: A 2-D NumPy or CuPy array, rows by features.
+        label: One number for each row.
+        weight: How much each row counts; by default 1.
+        missing: A value that stands for "missing", besides NaN.
+        feature_names: One name for each feature.
+        nthread: The most CPU threads for binning.
+        enable_categorical: Accepted as in XGBoost. Arrays hold numbers only, so it has no effect.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        missing: float | None = None,
+        feature_names: Sequence[str] | None = None,
+        nthread: int | None = None,
+        enable_categorical: bool = False,
+    ) -> None:
+        self._n_threads = parameters.parse({"nthread": nthread}).get("n_jobs", 0)
+        self.table = self._hold(Table(data, missing, feature_names))
+        self._labels = None if label is None else read_labels(label, self.num_row())
+        self._weights = None if weight is None else read_weights(weight, self.num_row())
+
+    def _hold(self, table: Table) -> Table:
+        return table.snapshot()
+
+    def num_row(self) -> int:
+        return self.table.n_rows
+
+    def num_col(self) -> int:
+        return self.table.n_features
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return self.table.names and list(self.table.names)
+
+    def get_label(self) -> NDArray[Any]:
+        """The labels, or an empty array."""
+        return self._unpadded(self._labels)
+
+    def get_weight(self) -> NDArray[Any]:
+        """The weights, or an empty array."""
+        return self._unpadded(self._weights)
+
+    def set_label(self, label: Any) -> None:
+        self._labels = read_labels(label, self.num_row())
+
+    def set_weight(self, weight: Any) -> None:
+        self._weights = read_weights(weight, self.num_row())
+
+    def _unpadded(self, values: NDArray[Any] | None) -> NDArray[Any]:
+        return np.empty(0) if values is None else values[: self.num_row()].copy()
+
+    def labelled(self, what: str) -> Labelled:
+        """For training: the labels and weights. `what` names this matrix in errors."""
+        n_rows = self.num_row()
+        if self._labels is None or n_rows == 0:
+            raise ValueError(f"{what} has no {'labels' if n_rows else 'rows'}.")
+        weights = read_weights(None, n_rows) if self._weights is None else self._weights
+        return Labelled(n_rows, self._labels, weights)
+
+    def settings(self) -> Mapping[str, Any]:
+        """For training: the parameters that making this matrix has already decided."""
+        return {}
+
+    def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
+        """For training: the rows, binned with cuts of their own."""
+        weights = None if self._weights is None else self._weights[: self.num_row()]
+        threads = thread_count(self._n_threads or n_threads)
+        return cut_and_bin(backend, self.table, weights, max_bin, threads)
+
+    def bins_like(self, backend: Backend, columns: Columns) -> Bins:
+        """For training: the rows, binned with the training data's cuts."""
+        return bin_with(backend, self.table, columns)
+
+
+class QuantileDMatrix(DMatrix):
+    """A table that is binned at once, with no copy of its values.
+
+    It keeps a reference to `data`, and reads that again to predict, or to be binned with another
+    matrix's cuts. Besides the arguments of `DMatrix`:
+
+    Args:
+        max_bin: As the parameter, which training then takes from this matrix.
+        ref: The training matrix, whose cuts an evaluation set should share.
+        device: Where to keep the bins. Training on another device copies them.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        max_bin: int | None = None,
+        ref: DMatrix | None = None,
+        device: str | None = None,
+        **arguments: Any,
+    ) -> None:
+        super().__init__(data, label, **arguments)
+        if self.num_row() == 0:
+            raise ValueError("A QuantileDMatrix needs at least one row.")
+        given = parameters.parse({"max_bin": max_bin, "device": device})
+        if isinstance(ref, QuantileDMatrix):
+            self.table.require_features(ref.num_col(), ref.feature_names, "X")
+            given = {"device": ref._backend.device} | agree(given, ref.settings())
+        chosen = parameters.with_defaults(given)
+        self._max_bin: int = chosen["max_bin"]
+        self._backend = open_backend(chosen["device"], self._n_threads, self.table.device)
+        try:
+            if isinstance(ref, QuantileDMatrix):
+                self._bins: Bins = super().bins_like(self._backend, ref._bins.columns)
+            else:
+                self._bins = super().own_bins(self._backend, self._max_bin, self._n_threads)
+        except BaseException:
+            self._backend.close()
+            raise
+
+    def _hold(self, table: Table) -> Table:
+        return table
+
+    def settings(self) -> Mapping[str, Any]:
+        return {"max_bin": self._max_bin}
+
+    def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
+        bins = self._bins
+        if backend.device == self._backend.device:
+            return bins
+        copy = backend.upload(self._backend.download(bins.by_column))
+        return Bins(bins.columns, bins.n_rows, copy)
+
+    def bins_like(self, backend: Backend, columns: Columns) -> Bins:
+        if columns is self._bins.columns:
+            return self.own_bins(backend, self._max_bin, self._n_threads)
+        return super().bins_like(backend, columns)
+
+
+class Borrowed(DMatrix):
+    """A matrix for the length of one fit, which needs neither a snapshot nor bins of its own."""
+
+    def _hold(self, table: Table) -> Table:
+        return table
+
+
+def agree(given: Mapping[str, Any], settled: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that were given, joined with those that a matrix has settled."""
+    for name, value in settled.items():
+        if given.get(name, value) != value:
+            raise ValueError(
+                f"{name} is {given[name]}, but the QuantileDMatrix was binned with {value}. "
+                f"Pass {name}={given[name]} to it too, or use a DMatrix."
+            )
+    return {**given, **settled}

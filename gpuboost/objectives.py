@@ -1,0 +1,108 @@
+"""The objectives: which loss the kernels differentiate, its labels, and where boosting starts."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Context, Decimal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.data.labels import Labelled, require
+from gpuboost.params import CLASS_LIMIT, LARGEST, unknown
+from gpuboost.tallies import Targets, Term
+
+_LEAST_PROBABILITY = 1e-6  # to start from; a class that never occurs would start at -inf
+
+
+def _log(x: float) -> float:
+    """math.log may round differently from one C library to the next. This doesn't."""
+    return float(Context(prec=30).ln(Decimal(x)))
+
+
+def _mean_label(targets: Targets, given: list[float] | None) -> list[float]:
+    if given:
+        return given
+    low, high = targets.data.label_range()  # so that a constant label is met exactly
+    return [min(max(targets.means([Term("kLabel")])[0], low), high)]
+
+
+def _log_odds(targets: Targets, given: list[float] | None) -> list[float]:
+    (p,) = _mean_label(targets, given)
+    if not given:
+        p = min(max(p, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+    elif not 0 < p < 1:
+        raise ValueError(f"base_score must be a probability between 0 and 1, but is {p}.")
+    return [_log(p / (1 - p))]
+
+
+def _centred_log_frequencies(targets: Targets, given: list[float] | None) -> list[float]:
+    if given:
+        return given * (targets.n_outputs // len(given))
+    shares = targets.means([Term("kIsClass", wanted=k) for k in range(targets.n_outputs)])
+    logs = [_log(share + _LEAST_PROBABILITY) for share in shares]
+    mean = math.fsum(logs) / len(logs)
+    return [each - mean for each in logs]
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    loss: str  # an enumerator of the kernels' Loss
+    link: str  # and of Link
+    metric: str
+    start: Callable[[Targets, list[float] | None], list[float]]
+
+    @property
+    def is_multiclass(self) -> bool:
+        return self.loss == "kSoftmax"
+
+    def count_outputs(self, data: Labelled, num_class: int | None) -> int:
+        if self.is_multiclass:
+            return num_class or int(min(max(data.y.max(), 1) + 1, CLASS_LIMIT))
+        if num_class not in (None, 1):
+            raise ValueError(
+                f'num_class={num_class} needs objective="multi:softprob" or "multi:softmax", '
+                f"but the objective is {self.name!r}."
+            )
+        return 1
+
+    def check_labels(self, data: Labelled, n_outputs: int, name: str) -> None:
+        y, needs = data.y, f'objective="{self.name}" needs'
+        if self.is_multiclass:
+            good = (y >= 0) & (y < n_outputs) & (y == np.floor(y))
+            require(good, y, name, f"{needs} whole labels from 0 to {n_outputs - 1}")
+        elif self.loss == "kLogistic":
+            advice = 'for more than two classes, use "multi:softprob"'
+            require((y >= 0) & (y <= 1), y, name, f"{needs} labels in [0, 1] ({advice})")
+        elif 0 < (size := max(-y.min(), y.max())) < 1 / LARGEST:
+            raise ValueError(f"Labels of size {size:g} are too small to fit. Multiply them.")
+
+    def base_margins(self, targets: Targets, base_score: list[float] | None) -> NDArray[np.float64]:
+        if base_score and len(base_score) not in (1, targets.n_outputs):
+            raise ValueError(
+                f"base_score has {len(base_score)} values for {targets.n_outputs} output(s)."
+            )
+        return np.array(self.start(targets, base_score))
+
+
+OBJECTIVES = {
+    each.name: each
+    for each in (
+        Objective("reg:squarederror", "kSquaredError", "kIdentity", "rmse", _mean_label),
+        Objective("reg:logistic", "kLogistic", "kSigmoid", "rmse", _log_odds),
+        Objective("binary:logistic", "kLogistic", "kSigmoid", "logloss", _log_odds),
+        Objective(
+            "multi:softprob", "kSoftmax", "kProbabilities", "mlogloss", _centred_log_frequencies
+        ),
+        Objective(
+            "multi:softmax", "kSoftmax", "kLikeliestClass", "mlogloss", _centred_log_frequencies
+        ),
+    )
+}
+
+
+def find_objective(name: str) -> Objective:
+    if name not in OBJECTIVES:
+        raise unknown("objective", name, OBJECTIVES)
+    return OBJECTIVES[name]
