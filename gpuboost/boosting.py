@@ -47,8 +47,8 @@ class Boosting:
         backend.run(*(start_margins(backend, targets.margins, base) for _, targets in walked))
 
         grower = Grower(backend, bins, n_outputs, self.params)
-        self._store = grower.store
-        self.max_rounds = self._store.max_rounds
+        self.store = grower.store
+        self.max_rounds = self.store.max_rounds
         self._scored = [(targets, metric) for targets in self._evals for metric in self.metrics]
         self._tallies = backend.zeros(len(self._scored) * self.max_rounds, "Tally")
 
@@ -63,8 +63,9 @@ class Boosting:
         launches += [grower.add_to_margins(each[0], targets.margins) for each, targets in walked]
         for i, (targets, metric) in enumerate(self._scored):
             tallies = self._tallies[i * self.max_rounds :]
-            launches += targets.tally(metric.term(objective), tallies, self._store.counters)
-        self._round = backend.record([*launches, self._store.end_round()])
+            launches += targets.tally(metric.term(objective), tallies, self.store.counters)
+        self.launches = [*launches, self.store.end_round()]
+        self._round = backend.record(self.launches)
 
     def boost(self, n_rounds: int) -> tuple[Forest, list[list[float]]]:
         """Queues up to `max_rounds` rounds, then waits once for their trees and scores.
@@ -73,7 +74,7 @@ class Boosting:
         """
         for _ in range(n_rounds):
             self._round()
-        forest = self._store.collect()
+        forest = self.store.collect()
         if not self._scored:
             return forest, [[] for _ in range(n_rounds)]
         tallies = self._backend.download(self._tallies).reshape(-1, self.max_rounds)
