@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
-from gpuboost.data.labels import padded
+from gpuboost.data.bins import Binner, Bins
+from gpuboost.data.columns import Columns
 from gpuboost.data.table import CHUNK_CELLS, Table
 from gpuboost.forest import Model
 from gpuboost.objectives import find_objective
@@ -26,26 +28,44 @@ def start_margins(backend: Backend, margins: Buffer, base: Buffer) -> Launch:
     )
 
 
+def _columns_of(
+    features: NDArray[np.int32], thresholds: NDArray[np.float64]
+) -> tuple[Columns, NDArray[np.integer], NDArray[np.integer]]:
+    """Columns whose edges are these splits' thresholds, and each split's column and edge."""
+    order = features.argsort()
+    used, starts = np.unique(features[order], return_index=True)
+    edges, ranks = {}, np.empty(len(features), np.int64)
+    for feature, splits in zip(used.tolist(), np.split(order, starts)[1:], strict=True):
+        own = np.unique(np.append(-np.inf, thresholds[splits]))
+        edges[feature], ranks[splits] = own[1:], own.searchsorted(thresholds[splits])
+    columns = Columns(edges or {0: np.empty(0)})
+    return columns, *columns.locate(features, ranks)
+
+
 class Predictor:
-    """A model, rearranged once for the prediction kernels. Threads may share it."""
+    """Bins rows by a model's own thresholds, and walks them as training does.
+
+    Threads may share a predictor.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model, forest = model, model.forest
-        nodes, leaf = forest.nodes, forest.nodes["feature"] < 0
-        steps = np.empty(len(nodes), abi.dtype("Step"))
-        left = nodes["left"] + np.repeat(forest.roots, forest.sizes)
-        # No value reaches NaN, and missing values go left, so every row stays at its leaf.
-        steps["threshold"] = np.where(leaf, np.nan, nodes["threshold"])
-        steps["left"] = np.where(leaf, np.arange(len(nodes)), left)
-        steps["feature"] = np.where(leaf, 1, 2 * nodes["feature"] + nodes["missing_left"])
-        depths = forest.depths(DEPTH_LIMIT)
-        self.steps_per_row = 1 + int(depths.sum()) + len(forest)
-        self._arrays = {
-            "roots": forest.roots.astype(np.int32),
-            "depths": depths,
-            "steps": steps,
-            "leaf_values": nodes["value"].copy(),
-        }
+        is_split = forest.nodes["feature"] >= 0
+        splits = forest.nodes[is_split]
+        self._columns, column, edge = _columns_of(splits["feature"], splits["threshold"])
+
+        routes = np.zeros(len(is_split), abi.dtype("Route"))
+        routes["left"], routes["limit"] = np.arange(len(routes)), 255  # a leaf leads to itself
+        shift = 1 - splits["missing_left"]
+        left = splits["left"] + np.repeat(forest.roots, forest.sizes)[is_split]
+        of_splits = {"column": column, "left": left, "shift": shift, "limit": edge - shift}
+        for name, values in of_splits.items():
+            routes[name][is_split] = values
+
+        roots = np.empty(len(forest), abi.dtype("Root"))
+        roots["node"], roots["depth"] = forest.roots, forest.depths(DEPTH_LIMIT)
+        self._arrays = {"roots": roots, "routes": routes, "values": forest.nodes["value"].copy()}
+        self.steps_per_row = len(self._columns) + int(roots["depth"].sum()) + len(forest)
 
     def predict(self, backend: Backend, table: Table, output_margin: bool) -> Any:
         """Float64 predictions, on the table's device."""
@@ -59,31 +79,38 @@ class Predictor:
         result = arrays.empty_beside(table.array, shape) if in_place else np.empty(shape)
 
         rows_each = self._chunk_rows(backend, table)
-        stride = padded(rows_each)
+        bins = Bins.allocate(backend, self._columns, rows_each)
+        binner, stride = Binner(backend, bins), bins.stride
         margins = backend.empty(model.n_outputs * stride, "double")
         out = backend.empty(rows_each * width, "double")
-        shared = {"margins": margins, "stride": stride, "n_outputs": model.n_outputs}
+        shared = {"margins": margins, "n_outputs": model.n_outputs}
         forest = {name: backend.upload(array) for name, array in self._arrays.items()}
         start = start_margins(backend, margins, backend.upload(model.base_margins))
         for first, chunk in table.chunks(rows_each):
             n_rows = len(chunk)
             walk = backend.launch(
-                "add_forest",
-                min(-(-n_rows // 64), n_rows * self.steps_per_row // _STEPS_PER_BLOCK),
-                table=backend.stage(chunk),
+                "add_trees",
+                min(margins.size // 64, n_rows * self.steps_per_row // _STEPS_PER_BLOCK),
+                bins=bins.struct() | {"n_rows": n_rows},
                 n_trees=len(model.forest),
                 **shared,
                 **forest,
             )
             finish = backend.launch_on_rows(
-                "apply_link", stride, n_rows=n_rows, link=abi.constants()[link], out=out, **shared
+                "apply_link",
+                stride,
+                stride=stride,
+                n_rows=n_rows,
+                link=abi.constants()[link],
+                out=out,
+                **shared,
             )
-            backend.run(start, walk, finish)
+            backend.run(binner.launch(chunk, 0), start, walk, finish)
             backend.copy_out(out[: n_rows * width], result[first : first + n_rows])
         return result if in_place else arrays.beside(table.array, result)
 
     def _chunk_rows(self, backend: Backend, table: Table) -> int:
-        rows = CHUNK_CELLS // max(table.n_features, self._model.n_outputs)
+        rows = CHUNK_CELLS // max(table.n_features, len(self._columns), self._model.n_outputs)
         if backend.device == "cpu":
             rows = min(rows, _CPU_CHUNK_STEPS // self.steps_per_row)
         else:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.backend.cpu import thread_count
-from gpuboost.data.bins import Bins, Columns, bin_with, cut_and_bin
+from gpuboost.data.bins import Bins, bin_with, cut_and_bin
+from gpuboost.data.columns import Columns
 from gpuboost.data.labels import Labelled, read_labels, read_weights
 from gpuboost.data.table import Table
 from gpuboost.devices import open_backend

@@ -4,8 +4,8 @@ constexpr int kForkCost = 32;  // starting on a fork costs about as much as movi
 
 // value = -eta S(G) / (H + lambda), back in real units.
 __device__ inline void write_leaf(const Grower& s, const Tree& tree, int node, Sums sums) {
-  const double value = tree.eta * (node_weight(sums, tree.rule) * tree.h_scale / tree.g_scale);
-  s.nodes[node] = {value, 0, sums.h / tree.h_scale, s.counters->round, tree.output, node, -1, 0, 0};
+  s.values[node] = tree.eta * (node_weight(sums, tree.rule) * tree.h_scale / tree.g_scale);
+  s.nodes[node] = {0, sums.h / tree.h_scale, s.counters->round, tree.output, node, -1, 0, 0};
   s.routes[node] = route_of(0, kBins - 1, true, node);
 }
 
@@ -34,7 +34,7 @@ KERNEL(choose_splits, 256, Grower s, int level) {
   for (int base = 0; base < n_branches; base += blockDim.x) {
     const bool valid = base + (int)threadIdx.x < n_branches;
     const Branch branch = s.branches[valid ? base + threadIdx.x : 0];
-    Tree& tree = s.trees[branch.tree];
+    const Tree& tree = s.trees[branch.tree];
     Candidate best = no_candidate();
     for (int i = 0; i < branch.n_candidates; ++i) best = better(best, s.candidates[branch.first_candidate + i]);
     const Sums right = {branch.sums.g - best.left.g, branch.sums.h - best.left.h};
@@ -51,7 +51,7 @@ KERNEL(choose_splits, 256, Grower s, int level) {
     const int left = first_child + 2 * (through.splits - 1);
     write_split(s, tree, branch.node, best, gain, left);
     write_leaf(s, tree, left, best.left), write_leaf(s, tree, left + 1, right);
-    tree.depth = level + 1;  // every writer stores the same value
+    s.roots[branch.tree].depth = level + 1;  // every writer stores the same value
     if (!forks) continue;
     s.forks[through.forks - 1] = {best.left, right, branch.tree, branch.node, branch.slot, branch.begin, branch.end, 0, 0};
     s.starts[through.forks] = through.cost;

@@ -7,7 +7,7 @@ template <class Visit> __device__ inline void with_values(const Table& table, Vi
   else visit((const float*)table.data);
 }
 
-__device__ inline const u8* group_rows(const Bins& bins, int group) {
+__device__ inline u8* group_rows(const Bins& bins, int group) {
   return bins.by_row + group * bins.stride * kGroup;
 }
 

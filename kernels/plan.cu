@@ -13,10 +13,10 @@ __device__ inline int size_of(const Branch& branch) { return branch.end - branch
 
 __device__ inline void open_roots(const Grower& s) {
   for (int t = threadIdx.x; t < s.n_trees; t += blockDim.x) {
-    Tree& tree = s.trees[t];
-    const int begin = t * s.bins.stride;
-    tree.root = s.counters->n_nodes + t;
-    s.branches[t] = {{(double)tree.g, (double)tree.h}, t, tree.root, begin, begin + s.bins.n_rows, 0, 0, 0};
+    const Tree& tree = s.trees[t];
+    const int begin = t * s.bins.stride, root = s.counters->n_nodes + t;
+    s.roots[t] = {root, 0};
+    s.branches[t] = {{(double)tree.g, (double)tree.h}, t, root, begin, begin + s.bins.n_rows, 0, 0, 0};
   }
 }
 

@@ -1,19 +1,6 @@
-// Walks rows down trees: margins[output][r] += the value of the leaf that row r reaches.
+// From trees to margins, and from margins to predictions.
 
 constexpr int kPredictTile = 512;  // rows that visit one tree before the next
-
-// Takes `depth` steps with no branch, on kWalkers independent rows at a time, so that their loads
-// overlap. next(node, row) must leave a leaf where it is. begin and end are multiples of kRowBlock.
-template <class Next, class Arrive>
-__device__ inline void walk_rows(int begin, int end, int root, int depth, Next next, Arrive arrive) {
-  for (i64 first = begin + threadIdx.x * kWalkers; first < end; first += blockDim.x * kWalkers) {
-    u32 nodes[kWalkers];
-    UNROLL for (u32& node : nodes) node = root;
-    for (int level = 0; level < depth; ++level)
-      UNROLL for (int k = 0; k < kWalkers; ++k) nodes[k] = next(nodes[k], first + k);
-    UNROLL for (int k = 0; k < kWalkers; ++k) arrive(nodes[k], first + k);
-  }
-}
 
 // margins[k][r] = base[k]
 KERNEL(start_margins, 256, double* margins, i64 stride, int n_outputs, const double* base) {
@@ -22,36 +9,29 @@ KERNEL(start_margins, 256, double* margins, i64 stride, int n_outputs, const dou
   });
 }
 
-// The trees just grown, on binned rows: the training data or an evaluation set.
-KERNEL(add_new_trees, 256, Bins bins, double* margins, const Tree* trees, int n_trees, const Route* routes,
-       const Node* nodes) {
-  for_each_slice(n_trees, bins.stride, [&](int t, int begin, int end) {
-    double* out = margins + trees[t].output * bins.stride;
-    const auto next = [&](u32 node, i64 row) {
-      const Route& route = routes[node];
-      return route.left + goes_right(route, bins.by_column[route.column * bins.stride + row]);
-    };
-    walk_rows(begin, end, trees[t].root, trees[t].depth, next, [&](u32 leaf, i64 row) { out[row] += nodes[leaf].value; });
-  });
+// Takes kWalkers neighbouring rows down a tree side by side, so that their loads overlap.
+// There is no branch: a row that reaches its leaf early steps in place.
+__device__ inline void walk(Root root, const Route* routes, const double* values, const u8* rows, i64 stride,
+                            double* margins) {
+  u32 nodes[kWalkers];
+  UNROLL for (u32& node : nodes) node = root.node;
+  for (int level = 0; level < root.depth; ++level)
+    UNROLL for (int k = 0; k < kWalkers; ++k) {
+      const Route& route = routes[nodes[k]];
+      nodes[k] = route.left + goes_right(route, rows[route.column * stride + k]);
+    }
+  UNROLL for (int k = 0; k < kWalkers; ++k) margins[k] += values[nodes[k]];
 }
 
-// A model's trees, in order, on raw rows. Tree t adds to output t % n_outputs.
-KERNEL(add_forest, 256, Table table, double* margins, i64 stride, int n_outputs, const int* roots,
-       const int* depths, int n_trees, const Step* steps, const double* leaf_values) {
-  const Share share(0, divide_up(table.n_rows, kRowBlock));
-  with_values(table, [&](auto* values) {
-    const auto next = [&](u32 node, i64 row) {
-      const Step& step = steps[node];
-      const double x = values[lesser<i64>(row, table.n_rows - 1) * table.row_step + step.feature / 2 * table.feature_step];
-      return step.left + ((x >= step.threshold) | ((x != x) & ~step.feature));
-    };
-    for (int begin = share.begin * kRowBlock; begin < share.end * kRowBlock; begin += kPredictTile) {
-      const int end = lesser<int>(begin + kPredictTile, share.end * kRowBlock);
-      for (int t = 0; t < n_trees; ++t) {
-        double* out = margins + t % n_outputs * stride;
-        walk_rows(begin, end, roots[t], depths[t], next, [&](u32 leaf, i64 row) { out[row] += leaf_values[leaf]; });
-      }
-    }
+// margins[t % n_outputs][r] += the value of the leaf that row r reaches in tree t, for each t in turn
+KERNEL(add_trees, 256, Bins bins, double* margins, int n_outputs, const Root* roots, int n_trees,
+       const Route* routes, const double* values) {
+  for_each_slice(n_outputs, bins.stride, [&](int output, int begin, int end) {
+    for (end = lesser(end, bins.n_rows); begin < end; begin += kPredictTile)
+      for (int t = output; t < n_trees; t += n_outputs)
+        for (i64 row = begin + threadIdx.x * kWalkers; row < lesser(begin + kPredictTile, end);
+             row += blockDim.x * kWalkers)
+          walk(roots[t], routes, values, bins.by_column + row, bins.stride, margins + output * bins.stride + row);
   });
 }
 

@@ -66,7 +66,7 @@ KERNEL(choose_scales, 32, Tree* trees, int n_trees, int* exponents, Counters* co
     for (int i = threadIdx.x; i < 2 * kExponents; i += blockDim.x) counts[i] = 0;
     if (threadIdx.x) continue;
     tree.g_scale = g.factor, tree.h_scale = h.factor;
-    tree.g = tree.h = tree.depth = 0;
+    tree.g = tree.h = 0;
     tree.rule = {
         tree.reg_lambda * h.factor,
         tree.reg_alpha * g.factor,

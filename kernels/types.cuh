@@ -74,16 +74,14 @@ struct alignas(16) Route {
   u8 shift, limit;
 };
 
-// A node for walking raw rows: go right unless x < threshold. A leaf leads to itself.
-struct alignas(16) Step {
-  double threshold;
-  int left;
-  int feature;  // 2 * feature + (1 if missing values go left)
+// Where a walk down a tree starts, and how many steps reach its deepest leaf.
+struct Root {
+  int node, depth;
 };
 
-// A node as the host receives it. A leaf has column -1.
+// What the host keeps of a node, besides its value. A leaf has column -1.
 struct Node {
-  double value, gain, cover;
+  double gain, cover;
   int round, output, left, column, bin, missing_left;
 };
 
@@ -99,7 +97,6 @@ struct Tree {
   double g_scale, h_scale;  // fixed point = real * scale
   Rule rule;
   i64 g, h;  // of all its rows
-  int root, depth;
 };
 
 // ---- Growth ----
@@ -146,6 +143,7 @@ struct Grower {
   const u8* median_bins;  // [column]
   Pair* gh;               // [output][stride]
   Tree* trees;
+  Root* roots;  // beside trees
   int* rows;  // [level % 2][tree][stride], grouped by branch
   Branch* branches;
   Job* jobs;
@@ -155,7 +153,8 @@ struct Grower {
   Candidate* candidates;
   i64* pool;  // [piece][piece_bins][g, h][kGroup]; a piece is one group of one slot
   Node* nodes;
-  Route* routes;  // beside nodes
+  Route* routes;   // beside nodes
+  double* values;  // likewise: what each adds to the margin as a leaf
   Counters* counters;
   int n_trees, pool_pieces, piece_bins;
 };

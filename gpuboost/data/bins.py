@@ -7,41 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Backend, Buffer, abi
+from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.data.columns import Columns
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
 from gpuboost.data.table import CHUNK_CELLS, Table
-
-
-class Columns:
-    """The features as byte columns. One with too many thresholds for a byte takes several.
-
-    A value's bin is the number of its column's edges that it reaches. The first edge is -inf, so
-    bin 0 is for NaN, and "bin <= b" means "x < edges[b]".
-    """
-
-    def __init__(self, cuts: Sequence[FeatureCuts]) -> None:
-        n_bins = abi.constants()["kBins"]
-        room = n_bins - 2
-        parts = [
-            (feature, each.thresholds[start : start + room])
-            for feature, each in enumerate(cuts)
-            for start in range(0, max(1, len(each.thresholds)), room)
-        ]
-        self.features = np.array([feature for feature, _ in parts], np.int32)
-        self.n_bins = np.array([len(thresholds) + 2 for _, thresholds in parts], np.int32)
-        self.edges = np.full((len(parts), n_bins), np.nan)
-        self.edges[:, 0] = -np.inf
-        for edges, (_, thresholds) in zip(self.edges, parts, strict=True):
-            edges[1 : len(thresholds) + 1] = thresholds
-        medians = np.array([each.median for each in cuts])[self.features]
-        self.median_bins = (self.edges <= medians[:, None]).sum(axis=1, dtype=np.uint8)
-
-    def __len__(self) -> int:
-        return len(self.features)
-
-    def group_bins(self) -> NDArray[np.int32]:
-        return np.maximum.reduceat(self.n_bins, range(0, len(self), abi.constants()["kGroup"]))
 
 
 @dataclass(frozen=True)
@@ -52,6 +22,10 @@ class Bins:
     n_rows: int
     by_column: Buffer
     by_row: Buffer | None = None  # only growing trees needs this copy
+
+    @classmethod
+    def allocate(cls, backend: Backend, columns: Columns, n_rows: int) -> "Bins":
+        return cls(columns, n_rows, backend.zeros(len(columns) * padded(n_rows), "u8"))
 
     @property
     def stride(self) -> int:
@@ -78,38 +52,50 @@ class Bins:
         return bins
 
 
-def _fill(
-    backend: Backend, bins: Bins, table: Table, expected: Sequence[NDArray[np.float64] | None] = ()
-) -> list[int]:
-    """Bins the table, and returns the features that hold a value other than those expected."""
-    columns = bins.columns
-    watched, known = np.zeros(len(columns), np.uint8), None
-    if any(values is not None for values in expected):
-        known = np.full(columns.edges.shape, np.nan)
-        for column, feature in enumerate(columns.features):
-            if (values := expected[feature]) is not None:
-                watched[column], known[column, 1 : len(values) + 1] = 1, values
-    strays = backend.zeros(len(columns), "u64")
-    arguments = {
-        "bins": bins.struct(),
-        "features": backend.upload(columns.features),
-        "edges": backend.upload(columns.edges),
-        "watched": backend.upload(watched),
-        "known": None if known is None else backend.upload(known),
-        "strays": strays,
-    }
-    for start, chunk in table.chunks(max(64, CHUNK_CELLS // table.n_features)):
-        cells, staged = len(chunk) * len(columns), backend.stage(chunk)
-        backend.run(
-            backend.launch_on_rows("bin_values", cells, table=staged, first_row=start, **arguments)
+class Binner:
+    """Fills bins from chunks of raw values. It can watch for values that a sample didn't have."""
+
+    def __init__(self, backend: Backend, bins: Bins, cuts: Sequence[FeatureCuts] = ()) -> None:
+        self._backend, self._bins = backend, bins
+        columns = bins.columns
+        self._arguments: dict[str, Any] = {
+            "bins": bins.struct(),
+            "features": backend.upload(columns.features),
+            "n_bins": backend.upload(columns.n_bins),
+            "edges": backend.upload(columns.edges),
+            **dict.fromkeys(("watched", "known", "strays")),
+        }
+        if any(each.sampled_values is not None for each in cuts):
+            watched, known = np.zeros(len(columns), np.uint8), np.full(columns.edges.shape, np.nan)
+            for column, feature in enumerate(columns.features.tolist()):
+                if (values := cuts[feature].sampled_values) is not None:
+                    watched[column], known[column, 1 : len(values) + 1] = 1, values
+            self._arguments.update(
+                watched=backend.upload(watched),
+                known=backend.upload(known),
+                strays=backend.zeros(len(columns), "u64"),
+            )
+
+    def launch(self, chunk: Any, first_row: int) -> Launch:
+        cells, table = len(chunk) * len(self._bins.columns), self._backend.stage(chunk)
+        return self._backend.launch_on_rows(
+            "bin_values", cells, table=table, first_row=first_row, **self._arguments
         )
-    return [int(feature) for feature in columns.features[backend.download(strays) > 0]]
+
+    def fill(self, table: Table) -> list[int]:
+        """Bins the whole table, and returns the watched features that held a new value."""
+        for first_row, chunk in table.chunks(max(64, CHUNK_CELLS // table.n_features)):
+            self._backend.run(self.launch(chunk, first_row))
+        self._backend.wait()
+        if (strays := self._arguments["strays"]) is None:
+            return []
+        return list(map(int, self._bins.columns.features[self._backend.download(strays) > 0]))
 
 
 def bin_with(backend: Backend, table: Table, columns: Columns) -> Bins:
     """Bins a table with existing cuts."""
-    bins = Bins(columns, table.n_rows, backend.zeros(len(columns) * padded(table.n_rows), "u8"))
-    _fill(backend, bins, table)
+    bins = Bins.allocate(backend, columns, table.n_rows)
+    Binner(backend, bins).fill(table)
     return bins
 
 
@@ -119,16 +105,19 @@ def cut_and_bin(
     """Bins a table with cuts of its own."""
     finder = CutFinder(table, weights, max_bin, threads)
     cuts = finder.from_sample()
-    columns = Columns(cuts)
-    bins = Bins(columns, table.n_rows, backend.zeros(len(columns) * padded(table.n_rows), "u8"))
-    missed = _fill(backend, bins, table, [each.sampled_values for each in cuts])
-    if not missed:
-        return bins
-    for feature, again in zip(missed, finder.from_all_rows(missed), strict=True):
-        cuts[feature] = again
-    columns = Columns(cuts)
-    if len(columns) > len(bins.columns):
-        return bin_with(backend, table, columns)
-    bins = replace(bins, columns=columns)
-    _fill(backend, bins, table)
+    bins = Bins.allocate(backend, _columns(cuts), table.n_rows)
+    if missed := Binner(backend, bins, cuts).fill(table):
+        for feature, again in zip(missed, finder.from_all_rows(missed), strict=True):
+            cuts[feature] = again
+        columns = _columns(cuts)
+        fits = len(columns) == len(bins.columns)
+        bins = (
+            replace(bins, columns=columns) if fits else Bins.allocate(backend, columns, bins.n_rows)
+        )
+        Binner(backend, bins).fill(table)
     return bins
+
+
+def _columns(cuts: Sequence[FeatureCuts]) -> Columns:
+    thresholds = {feature: each.thresholds for feature, each in enumerate(cuts)}
+    return Columns(thresholds, np.array([each.median for each in cuts]))

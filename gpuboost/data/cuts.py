@@ -36,7 +36,8 @@ def sample_rows(n_rows: int, size: int) -> NDArray[np.int64]:
     bits = np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
-    return bounds[:-1] + (bits >> 32).astype(np.int64) % np.diff(bounds)
+    rows: NDArray[np.int64] = bounds[:-1] + (bits >> 32).astype(np.int64) % np.diff(bounds)
+    return rows
 
 
 def _whole_weights(weights: NDArray[np.float32]) -> NDArray[np.int64]:

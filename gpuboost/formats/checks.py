@@ -32,6 +32,8 @@ def check_forest(forest: Forest, n_features: int, n_outputs: int) -> None:
     every_node((feature >= -1) & (feature < n_features), "splits on a feature out of range")
     every_node(nodes["threshold"] < np.inf, "has a threshold that is NaN or +inf")
     every_node(nodes["missing_left"] <= 1, "has a missing_left other than 0 or 1")
+    parts_rows = (nodes["threshold"] > -np.inf) | (nodes["missing_left"] == 1)
+    every_node(parts_rows, "sends every row right")
     every_node(np.isfinite(nodes["value"]), "has a value that is not finite")
 
     # In level order, a tree's k-th split has children 2k + 1 and 2k + 2. So if each node comes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend import Backend, Launch, abi
+from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.bins import Bins
 from gpuboost.growth.budget import Budget
 from gpuboost.growth.store import NodeStore
@@ -32,6 +32,7 @@ class Grower:
         for name in ("reg_lambda", "reg_alpha", "gamma", "min_child_weight"):
             trees[name] = params[name]
         self._trees = backend.upload(trees)
+        self._roots = backend.empty(n_outputs, "Root")
 
         branches = budget.batch_trees * budget.levels[-1].branches
         jobs = budget.batch_trees * max(level.built_alone for level in budget.levels)
@@ -50,6 +51,7 @@ class Grower:
             "pool": backend.empty(budget.pool_pieces * budget.piece_cells, "i64"),
             "nodes": self.store.nodes,
             "routes": self.store.routes,
+            "values": self.store.values,
             "counters": self.store.counters,
             "pool_pieces": budget.pool_pieces,
             "piece_bins": budget.piece_bins,
@@ -74,8 +76,9 @@ class Grower:
             counters=self.store.counters,
         )
         for first in range(0, n_outputs, self._budget.batch_trees):
-            trees = self._trees[first : first + self._budget.batch_trees]
-            state = self._state | {"trees": trees, "n_trees": trees.size}
+            batch = slice(first, first + self._budget.batch_trees)
+            trees, roots = self._trees[batch], self._roots[batch]
+            state = self._state | {"trees": trees, "roots": roots, "n_trees": trees.size}
             yield backend.launch_on_rows("quantise", trees.size * stride, s=state)
             for depth in range(len(self._budget.levels)):
                 yield from self._level(state, trees.size, depth)
@@ -99,15 +102,16 @@ class Grower:
             yield backend.launch("evaluate_rows", n_trees * level.branches, s=state, level=depth)
         yield backend.launch("choose_splits", 1, s=state, level=depth)
 
-    def add_to_margins(self, bins: Bins, margins: abi.Buffer) -> Launch:
+    def add_to_margins(self, bins: Bins, margins: Buffer) -> Launch:
         """Adds the round's trees to the margins of any rows binned like the training data."""
         return self._backend.launch_on_rows(
-            "add_new_trees",
+            "add_trees",
             margins.size,
             bins=bins.struct(),
             margins=margins,
-            trees=self._trees,
-            n_trees=self._trees.size,
+            n_outputs=self._roots.size,
+            roots=self._roots,
+            n_trees=self._roots.size,
             routes=self.store.routes,
-            nodes=self.store.nodes,
+            values=self.store.values,
         )

@@ -23,6 +23,7 @@ class NodeStore:
         self.max_rounds = max(1, min(_STORE_NODES // round_nodes, _MOST_ROUNDS))
         self.nodes = backend.empty(self.max_rounds * round_nodes, "Node")
         self.routes = backend.empty(self.nodes.size, "Route")
+        self.values = backend.empty(self.nodes.size, "double")
         self.counters = backend.zeros(1, "Counters")
 
     def end_round(self) -> Launch:
@@ -36,7 +37,8 @@ class NodeStore:
                 "A gradient overflowed float32. If the fit diverged, lower learning_rate; "
                 "otherwise scale the labels or the weights down."
             )
-        grown = self._backend.download(self.nodes[: int(counters["n_nodes"])])
+        used = slice(int(counters["n_nodes"]))
+        grown, values = (self._backend.download(each[used]) for each in (self.nodes, self.values))
         self._backend.clear(self.counters)
 
         # Trees that grew together have their levels interleaved.
@@ -52,6 +54,7 @@ class NodeStore:
         nodes["feature"] = np.where(splits, self._columns.features[column], -1)
         nodes["threshold"] = np.where(splits, self._columns.edges[column, grown["bin"]], 0)
         nodes["left"] = np.where(splits, place[grown["left"]], 0)
-        for name in ("missing_left", "value", "gain", "cover"):
+        nodes["value"] = values[order]
+        for name in ("missing_left", "gain", "cover"):
             nodes[name] = grown[name]
         return Forest(nodes, sizes)
