@@ -1,46 +1,55 @@
 // Turns raw values into bins.
 
-constexpr int kBinTile = 128;  // the fewest rows binned a column at a time, while they are in cache
+// An integer that orders as x does, and compares several times faster. NaN gets the lowest.
+__device__ inline u64 order_key(double x) {
+  const i64 bits = bits_of(x + 0.0);  // which turns -0.0 into 0.0
+  return (bits ^ (bits >> 63 | 1ULL << 63)) & -(u64)((u64)bits << 1 <= 0x7ffULL << 53);
+}
 
-// bins[k] = the number of edges <= x[k], by binary searches that run side by side.
-// edges[0] is -inf and unused edges are NaN, so only NaN gets bin 0.
-__device__ inline void find_bins(const double* edges, int n_bins, const double* x, i64* bins) {
-  UNROLL for (int k = 0; k < kWalkers; ++k) bins[k] = 0;
-  for (int shift = 63 - __clzll(n_bins - 1); shift >= 0; --shift) {
-    const double* probes = edges + (1 << shift) - 1;
-    UNROLL for (int k = 0; k < kWalkers; ++k) bins[k] += (i64)(x[k] >= probes[bins[k]]) << shift;
+// The number of edges <= key, for `count` keys side by side.
+//
+// The edges' keys form a search tree in heap order. The lowest is that of -inf, so only NaN gets
+// bin 0. Unused ones send everything left, so a column with few bins starts part of the way down.
+__device__ inline void find_bins(const u64* heap, int n_bins, const u64* keys, int count, u8* __restrict bins) {
+  const int depth = 64 - __clzll(n_bins - 1);
+  for (int first = 0; first < count; first += kLanes) {
+    u64 nodes[kLanes];
+    UNROLL for (u64& node : nodes) node = kBins >> depth;
+    for (int level = 0; level < depth; ++level)
+      UNROLL for (int k = 0; k < kLanes; ++k) nodes[k] += nodes[k] + (keys[first + k] >= heap[nodes[k]]);
+    UNROLL for (int k = 0; k < kLanes; ++k) bins[first + k] = nodes[k] - kBins;
   }
 }
 
-// by_column[c][first_row + r] = the bin of table[r][features[c]] among edges[c]
+// by_column[c][first_row + r] = the bin of table[r][features[c]] among the edges in heaps[c]
 //
-// A column with watched[c] set is believed to hold only the values known[c][bin].
+// A column with watched[c] set is believed to hold only the values with keys known[c][bin].
 // If it holds any other, strays[c] becomes positive. watched may be null.
+// A task is one column of a tile of rows, and a tile's columns follow each other while it is in cache.
 KERNEL(bin_values, 256, Table table, int first_row, Bins bins, const int* features, const int* n_bins,
-       const double* edges, const u8* watched, const double* known, u64* strays) {
-  const int step = blockDim.x * kWalkers, tile = greater(kBinTile, step);
+       const u64* heaps, const u8* watched, const u64* known, u64* strays) {
+  constexpr int kStrip = kLanes * kLanes;  // rows for each thread
+  const int tile = blockDim.x * kStrip;
   const Share share(0, (i64)divide_up(table.n_rows, tile) * bins.n_columns);
-  i64 begin = share.begin / bins.n_columns * tile, column = share.begin % bins.n_columns;
-  for (i64 task = share.begin; task < share.end; ++task) {
-    const i64 end = lesser<i64>(begin + tile, table.n_rows);
-    const bool watch = watched && watched[column];
-    u8* out = bins.by_column + column * bins.stride + first_row;
-    bool strayed = false;
-    for (i64 first = begin + threadIdx.x * kWalkers; first < end; first += step) {
-      // Walkers past the end repeat the last row.
-      const auto row = [&](int k) { return lesser(first + k, end - 1); };
-      double x[kWalkers];
-      i64 found[kWalkers];
-      with_values(table, [&](auto* values) {
-        values += features[column] * table.feature_step;
-        UNROLL for (int k = 0; k < kWalkers; ++k) x[k] = values[row(k) * table.row_step];
-      });
-      find_bins(edges + column * kBins, n_bins[column], x, found);
-      UNROLL for (int k = 0; k < kWalkers; ++k) out[row(k)] = found[k];
-      if (watch)
-        UNROLL for (int k = 0; k < kWalkers; ++k) strayed |= found[k] && x[k] != known[column * kBins + found[k]];
+  i64 begin = share.begin / bins.n_columns * tile + threadIdx.x * kStrip, column = share.begin % bins.n_columns;
+  for (i64 task = share.begin; task < share.end && begin < table.n_rows; ++task) {
+    const int count = lesser<i64>(kStrip, table.n_rows - begin);
+    double x[kStrip];
+    u64 keys[kStrip] = {};
+    u8 found[kStrip];
+    with_values(table, [&](auto* values) {
+      values += begin * table.row_step + features[column] * table.feature_step;
+      for (int k = 0; k < count; ++k) x[k] = values[k * table.row_step];
+    });
+    for (int k = 0; k < count; ++k) keys[k] = order_key(x[k]);
+    find_bins(heaps + column * kBins, n_bins[column], keys, count, found);
+    u8* out = bins.by_column + column * bins.stride + first_row + begin;
+    for (int k = 0; k < count; ++k) out[k] = found[k];
+    if (watched && watched[column]) {
+      bool strayed = false;
+      for (int k = 0; k < count; ++k) strayed |= (keys[k] != 0) & (keys[k] != known[column * kBins + found[k]]);
+      if (strayed) max_atomic(strays + column, 1);
     }
-    if (strayed) max_atomic(strays + column, 1);
     if (++column == bins.n_columns) column = 0, begin += tile;
   }
 }

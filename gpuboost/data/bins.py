@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
-from gpuboost.data.columns import Columns
+from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
 from gpuboost.data.table import CHUNK_CELLS, Table
@@ -62,7 +62,7 @@ class Binner:
             "bins": bins.struct(),
             "features": backend.upload(columns.features),
             "n_bins": backend.upload(columns.n_bins),
-            "edges": backend.upload(columns.edges),
+            "heaps": backend.upload(columns.heaps),
             **dict.fromkeys(("watched", "known", "strays")),
         }
         if any(each.sampled_values is not None for each in cuts):
@@ -72,7 +72,7 @@ class Binner:
                     watched[column], known[column, 1 : len(values) + 1] = 1, values
             self._arguments.update(
                 watched=backend.upload(watched),
-                known=backend.upload(known),
+                known=backend.upload(order_keys(known)),
                 strays=backend.zeros(len(columns), "u64"),
             )
 

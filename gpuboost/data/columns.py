@@ -1,11 +1,18 @@
 """Features as columns of one-byte bins."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import abi
+
+
+def order_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]:
+    """The keys that binning compares in place of values. NaN gets one that no value reaches."""
+    bits = (values + 0.0).view(np.int64)
+    return np.where(np.isnan(values), -1, bits ^ (bits >> 63 | -(2**63))).view(np.uint64)
 
 
 class Columns:
@@ -42,6 +49,14 @@ class Columns:
 
     def __len__(self) -> int:
         return len(self.features)
+
+    @cached_property
+    def heaps(self) -> NDArray[np.uint64]:
+        """Each column's edges as a search tree: node i, from 1, has children 2i and 2i + 1."""
+        n_bins = self.edges.shape[1]
+        spans = [n_bins >> level for level in range(n_bins.bit_length() - 1)]
+        order = [edge for span in spans for edge in range(span // 2 - 1, n_bins - 1, span)]
+        return order_keys(self.edges.take([0, *order], axis=1))
 
     def locate(
         self, features: NDArray[np.integer], ranks: NDArray[np.integer]

@@ -21,7 +21,7 @@ inline void __syncthreads() {}
 
 constexpr int kWarp = 1, kMaxWarps = 1;
 constexpr int kInFlight = 1;  // prefetch() does that job here
-constexpr int kWalkers = 8;
+constexpr int kWalkers = 16;
 
 inline void prefetch(const void* address) { __builtin_prefetch(address); }
 
