@@ -1,0 +1,22 @@
+"""The benchmarks run, and compare like with like. Nothing here looks at a time."""
+
+import json
+
+import pytest
+
+from benchmarks import fit, profile
+from gpuboost.backend import abi
+
+
+def test_fit_benchmark_reaches_the_loss_of_xgboost(tmp_path):
+    pytest.importorskip("xgboost")
+    out = tmp_path / "results.json"
+    fit.main(["--quick", "--shape", "5000,8,3,3", "--peers", "xgboost", "--json", str(out)])
+    losses = {each["library"]: each["test_loss"] for each in json.loads(out.read_text())}
+    assert losses["gpuboost"] == pytest.approx(losses["xgboost"], rel=0.005)
+
+
+def test_profile_lists_the_kernels_of_a_round(capsys):
+    profile.main(["--shape", "500,8,3"])
+    listed = set(capsys.readouterr().out.split()) & set(abi.kernels())
+    assert {"compute_gradients", "build_histograms", "partition_rows", "add_trees"} <= listed
