@@ -1,0 +1,1 @@
+"""Each stage of the kernels against the reference, on every build."""
