@@ -1,0 +1,105 @@
+"""Model files and pickles."""
+
+import copy
+import errno
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuboost as gb
+from tests.models import assert_same_model, fit
+from tests.reference.compare import assert_close, assert_equal
+from tests.reference.problems import OBJECTIVES, Problem
+
+DATA = Path(__file__).parent / "data"
+
+
+@pytest.fixture
+def booster():
+    p = Problem()
+    return fit(p.X, p.y)
+
+
+@pytest.mark.parametrize("objective", [*OBJECTIVES, "multi:softmax"])
+@pytest.mark.parametrize("rounds", [0, 4])
+def test_round_trips(objective, rounds, tmp_path):
+    p, names = Problem(objective, missing=0.2), ["a b", "[<,", "größe", "7"]
+    booster = fit(p.X, p.y, p.params | {"eta": 0.1}, rounds, feature_names=names)
+    booster.save_model(tmp_path / "model.json")
+    for again in (
+        gb.Booster(model_file=tmp_path / "model.json"),
+        gb.Booster(model_file=booster.save_raw()),
+        pickle.loads(pickle.dumps(booster)),
+        copy.deepcopy(booster),
+    ):
+        assert again.save_raw() == booster.save_raw()
+        assert again.feature_names == names
+        assert_equal(again.predict(p.X), booster.predict(p.X))
+
+
+def test_a_model_holds_no_device_or_thread_count(booster):
+    p = Problem()
+    other = fit(p.X, p.y, {"device": "cpu", "nthread": 1, "verbosity": 0})
+    assert_same_model(other, booster)
+    assert pickle.dumps(other) == pickle.dumps(booster)
+
+
+def test_a_version_1_file_still_opens_and_predicts_the_same():
+    """Users hold files like this one, so neither it nor its predictions may be made anew."""
+    stored = json.loads((DATA / "model_v1_predictions.json").read_text())
+    X, model = np.array(stored["X"], np.float64), gb.GPUBoostClassifier()
+    model.load_model(DATA / "model_v1.json")
+    assert_equal(model.predict(X, output_margin=True), stored["margins"])
+    assert_close(model.predict_proba(X), stored["probabilities"], rtol=1e-13)
+    assert model.predict(X).tolist() == stored["labels"]
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_old_file_and_no_litter(booster, tmp_path, monkeypatch, failure):
+    def fail(_):
+        raise failure
+
+    path = tmp_path / "model.json"
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        booster.save_model(path)
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_reader_of_the_old_file_is_not_disturbed(booster, tmp_path):
+    path = tmp_path / "model.json"
+    path.write_text("old")
+    with path.open() as reader:
+        booster.save_model(path)
+        assert reader.read() == "old"
+    assert path.read_bytes() == booster.save_raw()
+
+
+def test_saving_keeps_links_and_permissions(booster, tmp_path):
+    target, link = tmp_path / "model.json", tmp_path / "latest.json"
+    target.touch(0o600)
+    link.symlink_to(target)
+    booster.save_model(link)
+    assert link.is_symlink() and target.read_bytes() == booster.save_raw()
+    assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_missing_folder_is_named(booster, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nowhere/model\.json"):
+        booster.save_model(tmp_path / "nowhere" / "model.json")
+
+
+def test_loading_replaces_the_model_or_changes_nothing(booster):
+    p = Problem()
+    before, other = booster.predict(p.X), fit(p.X, -p.y)
+    with pytest.raises(ValueError, match="cannot be loaded"):
+        booster.load_model(b"{")
+    assert_equal(booster.predict(p.X), before)
+    booster.load_model(other.save_raw())
+    assert_equal(booster.predict(p.X), other.predict(p.X))
