@@ -110,6 +110,8 @@ class QuantileDMatrix(DMatrix):
         device: Where to keep the bins. Training on another device copies them.
     """
 
+    _backend: Backend
+
     def __init__(
         self,
         data: Any,

@@ -87,7 +87,8 @@ PARAMETERS = (
               "The number of classes for softmax. By default, the largest label plus one."),
     Parameter("eval_metric", (), None, Values("a metric's name, or a list", _one_or_more(_text)),
               "What evaluation sets report. By default, the objective's own metric."),
-    Parameter("base_score", (), None, Values("a number, or one for each class", _one_or_more(_real)),
+    Parameter("base_score", (), None,
+              Values("a number, or one for each class", _one_or_more(_real)),
               "The prediction before any tree: a probability for logistic losses, margins for "
               "softmax. By default, the best constant for the labels."),
     Parameter("learning_rate", ("eta",), 0.3, _AMOUNT,

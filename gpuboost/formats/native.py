@@ -73,9 +73,10 @@ def _read(document: Any) -> Model:
             f"its format version is {version!r}, and this gpuboost reads up to {VERSION}. "
             "Upgrade gpuboost"
         )
-    params = document["params"]
-    expect(isinstance(params, dict), "params must be an object")
-    params = {name: None for name in params} | parameters.parse(params)
+    stored = document["params"]
+    expect(isinstance(stored, dict), "params must be an object")
+    params: dict[str, Any] = dict.fromkeys(stored)
+    params |= parameters.parse(stored)
     n_features = parameters.check(
         "n_features", document["n_features"], parameters.whole(1, FEATURE_LIMIT)
     )
