@@ -13,6 +13,8 @@ from gpuboost.params import CLASS_LIMIT
 def _plain(y: Any) -> NDArray[Any]:
     """Labels as an array of numbers, booleans or strings."""
     labels = arrays.to_host(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        labels = np.array(y, object)  # or a NaN among strings would become the class "nan"
     flat = labels.ravel()
     if np.ma.is_masked(y):
         require(~np.ma.getmaskarray(y).ravel(), y.ravel(), "y", "Every row needs a label")
