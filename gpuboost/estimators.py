@@ -35,12 +35,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     missing: float
 
     def __init__(self, **params: Any) -> None:
-        if "lambda" in params:
-            params["reg_lambda"] = params.pop("lambda")
-        for name, value in (_DEFAULTS | params).items():
-            if name not in _DEFAULTS:
-                raise parameters.unknown("parameter", name, _DEFAULTS)
-            setattr(self, name, value)
+        _Estimator.set_params(self, **_DEFAULTS | params)
 
     # scikit-learn finds an estimator's parameters in this signature.
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
@@ -55,6 +50,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if name not in (*_DEFAULTS, "lambda"):
+                raise parameters.unknown("parameter", name, _DEFAULTS)
+            setattr(self, "reg_lambda" if name == "lambda" else name, value)
+        return self
 
     def _given(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in _DEFAULTS if name not in _OWN}

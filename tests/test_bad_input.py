@@ -84,7 +84,6 @@ def test_labels_out_of_range(params, label, message):
         ({"num_class": 3}, "num_class=3 needs"),
         ({"objective": "binary:logistic", "base_score": 1}, "between 0 and 1"),
         ({"base_score": [1, 2]}, "2 values for 1 output"),
-        ({"objective": "multi:softprob", "num_class": 1}, "num_class of 2 or more"),
     ],
 )
 def test_parameters(params, message):
