@@ -112,7 +112,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             evals_result=scores,
             verbose_eval=verbose,
         )
-        booster.model = replace(booster.model, classes=classes)
+        booster.model = replace(booster.model, classes=classes, missing=data.table.missing)
         self._adopt(booster, scores)
         return self
 
@@ -148,8 +148,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.get_booster().save_model(fname)
 
     def load_model(self, fname: ModelSource) -> None:
+        """Takes the file's trees, and the parameters and `missing` that they were trained with."""
         booster = Booster(model_file=fname)
-        self._task({"objective": booster.model.params["objective"]}, [0])
+        model = booster.model
+        self._task({"objective": model.params["objective"]}, [0])
+        for name, parameter in parameters.BY_NAME.items():
+            if parameter.in_model and name in _DEFAULTS:
+                setattr(self, name, model.params.get(name))  # which clears the aliases
+        self.num_class = None  # the labels of the next fit decide it
+        self.n_estimators = booster.num_boosted_rounds()
+        if model.missing is not None:
+            self.missing = model.missing
         self._adopt(booster, {})
 
 

@@ -55,7 +55,7 @@ def test_changed_bytes():
 
 @pytest.mark.parametrize("section", [None, "params", "trees"])
 def test_changed_and_missing_fields(section):
-    document = json.loads(GOOD)
+    document = json.loads(GOOD) | {"missing": "-999.0"}
     fields, refused = document[section] if section else document, []
     for name, original in list(fields.items()):
         del fields[name]

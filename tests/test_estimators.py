@@ -114,6 +114,15 @@ def test_a_loaded_estimator_has_the_files_parameters(kind, objective):
     assert_same_model(clone(loaded).fit(p.X, p.y).get_booster(), model.get_booster())
 
 
+@pytest.mark.parametrize("marker", [-999, np.inf])
+def test_a_loaded_estimator_knows_its_missing_marker(marker):
+    p, loaded = Problem(missing=0.2), GPUBoostRegressor()
+    X = np.where(np.isnan(p.X), marker, p.X)
+    model = GPUBoostRegressor(n_estimators=5, missing=marker).fit(X, p.y)
+    loaded.load_model(model.get_booster().save_raw())
+    assert_equal(loaded.predict(X), model.predict(X))
+
+
 def test_a_model_of_the_other_kind_is_refused():
     p = Problem()
     with pytest.raises(ValueError, match="is for GPUBoostRegressor"):

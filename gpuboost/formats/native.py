@@ -42,6 +42,8 @@ def dumps(model: Model) -> bytes:
         "n_features": model.n_features,
         "feature_names": model.feature_names,
         "classes": None if classes is None else classes.tolist(),
+        # As text, since JSON has no infinity.
+        **({} if model.missing is None else {"missing": repr(model.missing)}),
         "base_margins": model.base_margins.tolist(),
         "best_score": model.best_score,
         "trees": {
@@ -107,11 +109,15 @@ def _read(document: Any) -> Model:
         ),
         "classes must list one label for each class",
     )
+    missing = document.get("missing")
+    expect(missing is None or isinstance(missing, str), "missing must be a number as text")
 
     forest = _read_forest(document["trees"])
     check_forest(forest, n_features, n_outputs)
     classes = None if classes is None else np.array(classes)
-    return Model(params, n_features, names, np.array(base, np.float64), forest, score, classes)
+    missing = None if missing is None else float(missing)
+    base = np.array(base, np.float64)
+    return Model(params, n_features, names, base, forest, score, classes, missing)
 
 
 def _is_list(value: Any, *kinds: type) -> bool:
