@@ -26,7 +26,8 @@ def random_forest(rng, X, n_trees, most_splits):
             feature = rng.integers(X.shape[1])
             x = float(rng.choice(X[:, feature]))
             threshold = rng.choice([x, np.nextafter(x, np.inf)]) if np.isfinite(x) else -np.inf
-            tree.append((feature, threshold, rng.integers(2), size, 0, 1, 1))
+            missing_left = rng.integers(2) or threshold == -np.inf
+            tree.append((feature, threshold, missing_left, size, 0, 1, 1))
             size += 2
         trees.append(tree)
     return _forest(trees)

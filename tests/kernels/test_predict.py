@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.kernels import harness
 from tests.kernels.forests import lookup_forest, random_forest
 from tests.reference import losses, trees
 from tests.reference.compare import assert_close, assert_equal
-from tests.reference.problems import OBJECTIVES, problems
+from tests.reference.problems import OBJECTIVES, Problem, problems
 
 
 @given(
@@ -16,6 +16,13 @@ from tests.reference.problems import OBJECTIVES, problems
     most_splits=st.sampled_from([10, 0, 1, 60]),
     dtype=st.sampled_from([np.float32, np.float64]),
     order=st.sampled_from("CF"),
+)
+@example(  # with more thresholds for a feature than one byte can number
+    problem=Problem(n_rows=1500, n_features=2, missing=0.2),
+    n_rounds=60,
+    most_splits=60,
+    dtype=np.float32,
+    order="C",
 )
 def test_margins(new_backend, problem, n_rounds, most_splits, dtype, order):
     rng = np.random.default_rng(problem.seed)
