@@ -77,6 +77,11 @@ class Objective:
             require((y >= 0) & (y <= 1), y, name, f"{needs} labels in [0, 1] ({advice})")
         elif 0 < (size := max(-y.min(), y.max())) < 1 / LARGEST:
             raise ValueError(f"Labels of size {size:g} are too small to fit. Multiply them.")
+        elif size > 0 and size * (weight := float(data.weights.max())) < 1 / LARGEST:
+            raise ValueError(
+                f"Labels of size {size:g} with weights of at most {weight:g} are too small to fit. "
+                "Multiply either."
+            )
 
     def base_margins(self, targets: Targets, base_score: list[float] | None) -> NDArray[np.float64]:
         if base_score and len(base_score) not in (1, targets.n_outputs):

@@ -110,6 +110,12 @@ def test_arguments_of_train(arguments, error, message):
         gb.train(**{"params": {}, "dtrain": gb.DMatrix(X, Y)} | arguments)
 
 
+@pytest.mark.parametrize(("label", "weight"), [(1e-40, 1), (1e-29, 1e-19)])
+def test_gradients_that_would_underflow(label, weight):
+    with pytest.raises(ValueError, match="too small to fit"):
+        fit(X, Y * label, weight=np.full(len(Y), weight))
+
+
 def test_max_bin_must_agree_with_a_quantile_dmatrix():
     with pytest.raises(ValueError, match=r"max_bin is 16.*binned with 32"):
         gb.train({"max_bin": 16}, gb.QuantileDMatrix(X, Y, max_bin=32))
