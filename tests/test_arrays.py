@@ -88,6 +88,12 @@ def test_a_missing_marker_equals_nan(marker, dtype):
     assert_equal(marked, before)
 
 
+def test_a_marker_too_large_for_the_dtype_is_not_infinity():
+    p = Problem(missing=0.2, levels=9)
+    X = np.where(p.X == 8, np.inf, p.X).astype(np.float16)
+    assert_same_model(fit(X, p.y, missing=99999), fit(X, p.y))
+
+
 def test_a_dmatrix_is_a_snapshot():
     p = Problem(weighted=True)
     expected = fit(p.X, p.y, weight=p.weights)

@@ -106,7 +106,8 @@ class Table:
             if self.missing is not None:
                 with np.errstate(over="ignore"):
                     marker = given.type(self.missing) if given.kind == "f" else self.missing
-                values[values == marker] = np.nan
+                if np.isinf(marker) == np.isinf(self.missing):  # else the dtype can't hold it
+                    values[values == marker] = np.nan
         return values
 
 
