@@ -144,7 +144,7 @@ def test_rare_values_get_their_own_bins(common, max_bin):
     assert rmse(fit(x[:, None], y, params, 1).predict(x[rare, None]), y[rare]) < 1e-6
 
 
-@pytest.mark.parametrize("threshold", [20, 80])
+@pytest.mark.parametrize("threshold", [20, 49, 50, 80])
 def test_unseen_missing_values_follow_the_median(threshold):
     X = np.arange(101.0)[:, None]
     booster = fit(X, X[:, 0] > threshold)
@@ -155,3 +155,16 @@ def test_divergence_is_an_error_and_not_nan():
     p = Problem()
     with pytest.raises(ValueError, match="lower learning_rate"):
         fit(p.X, p.y, {"eta": 1e6}, 30)
+
+
+@pytest.mark.parametrize(("gamma", "n_nodes"), [(2, 3), (2.000001, 1)])
+def test_a_gain_equal_to_gamma_is_enough(gamma, n_nodes):
+    booster = fit([[0], [1]], [-1, 1], EXACT_STEP | {"gamma": gamma}, 1)
+    assert len(booster.model.forest.nodes) == n_nodes
+
+
+@pytest.mark.parametrize("size", [1e-10, 1, 1e10])
+def test_rounding_noise_makes_no_split(size):
+    p = Problem(n_rows=1000, weighted=True)
+    booster = fit(p.X, size * np.where(p.X[:, 1] > 0, 0.7, 0.1), EXACT_STEP, 1, weight=p.weights)
+    assert len(booster.model.forest.nodes) == 3
