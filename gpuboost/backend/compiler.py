@@ -26,7 +26,19 @@ def compile_kernels(architecture: int) -> tuple[bytes, str]:
         nvrtc.destroyProgram(program)
 
 
+def _target(architecture: int) -> int:
+    """What to compile for. A GPU also runs cubins for the earlier minor versions of its kind."""
+    known = nvrtc.getSupportedArchs()
+    if usable := [each for each in known if architecture // 10 * 10 <= each <= architecture]:
+        return int(max(usable))
+    too_old = architecture < min(known)
+    advice = "use the cuda12 extra in place of cuda13" if too_old else "install a newer NVRTC"
+    major, minor = nvrtc.getVersion()
+    raise DeviceError(f"NVRTC {major}.{minor} can't compile for sm_{architecture}; {advice}")
+
+
 def cached_cubin(architecture: int) -> bytes:
+    architecture = _target(architecture)
     paths = sorted(path for path in abi.source_folder().rglob("*") if path.is_file())
     sources = [path.read_bytes() for path in paths]
     name = f"sm_{architecture}-{cache.key(sources, _OPTIONS, nvrtc.getVersion())}.cubin"

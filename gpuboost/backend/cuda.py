@@ -1,9 +1,11 @@
 """The backend for the CUDA build of the kernels."""
 
+import gc
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import cupy
@@ -15,8 +17,21 @@ from numpy.typing import NDArray
 from gpuboost.backend import abi, arrays, cache, compiler
 from gpuboost.backend.abi import Buffer
 from gpuboost.backend.base import Backend, DeviceError, Launch, table_at
+from gpuboost.backend.driver import FORK_ADVICE
 
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+# Statuses that CUDA's runtime and its driver number alike.
+_OUT_OF_MEMORY, _BUSY, _CAPTURE_INVALIDATED = 2, 46, 901
+
+_OLDEST_ARCHITECTURE = 70  # the first that lets a block have 64 KiB of shared memory
+
+
+def _status(error: BaseException) -> int | None:
+    return getattr(error, "status", None)
+
+
+def is_temporary(error: BaseException) -> bool:
+    """Whether the error only means that something else is using the GPU for now."""
+    return _status(error) in (_OUT_OF_MEMORY, _BUSY)
 
 
 def current_gpu() -> int:
@@ -34,18 +49,23 @@ class Gpu:
         self.name: str = properties["name"].decode()
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.memory_bytes: int = properties["totalGlobalMem"]
+        if self.architecture < _OLDEST_ARCHITECTURE:
+            raise DeviceError(
+                f"the {self.name} has compute capability {self.architecture / 10}, "
+                f"and the kernels need {_OLDEST_ARCHITECTURE / 10} or later"
+            )
         cubin = compiler.cached_cubin(self.architecture)
         self.fingerprint = cache.key(cubin, self.name, runtime.driverGetVersion())
         self.functions: dict[str, Any] = {}
         self.resident_blocks: dict[str, int] = {}
         with cupy.cuda.Device(index):
-            self._module = cupy.cuda.Module()
-            self._module.load(cubin)
+            module = cupy.cuda.Module()  # its functions keep it loaded
+            module.load(cubin)
             for kernel in abi.kernels().values():
-                self._prepare(kernel, properties["multiProcessorCount"])
+                self._prepare(module, kernel, properties["multiProcessorCount"])
 
-    def _prepare(self, kernel: abi.Kernel, multiprocessors: int) -> None:
-        function = self.functions[kernel.name] = self._module.get_function(kernel.name)
+    def _prepare(self, module: Any, kernel: abi.Kernel, multiprocessors: int) -> None:
+        function = self.functions[kernel.name] = module.get_function(kernel.name)
         if kernel.shared_bytes:
             limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.funcSetAttribute(function.ptr, limit, kernel.shared_bytes)
@@ -63,14 +83,33 @@ class _Pinned:
     uploaded: Any
 
 
-def _release(index: int, stream: Any, addresses: list[int], in_use: list[Any], pid: int) -> None:
-    if os.getpid() != pid:  # a forked child can't call CUDA, and owns nothing on the GPU
-        return
-    with cupy.cuda.Device(index):
-        stream.synchronize()
-        in_use.clear()
-        while addresses:
-            runtime.free(addresses.pop())
+@dataclass
+class _Owned:
+    """A stream, and what its queued work may still need. CuPy frees whatever is dropped."""
+
+    index: int
+    stream: Any
+    pid: int = field(default_factory=os.getpid)
+    memory: list[Any] = field(default_factory=list)
+    graphs: list[Any] = field(default_factory=list)
+    pinned: list[_Pinned] = field(default_factory=list)
+    staged: Any = None
+
+    def release(self) -> None:
+        if os.getpid() != self.pid:
+            _inherited.append(self)
+        elif self.memory:
+            with cupy.cuda.Device(self.index):
+                try:
+                    self.stream.synchronize()
+                finally:  # Ctrl-C during the wait is raised once it is over
+                    self.staged = None
+                    self.graphs.clear()
+                    self.pinned.clear()
+                    self.memory.clear()
+
+
+_inherited: list[_Owned] = []  # a forked child can't call CUDA, even to free
 
 
 class CudaBackend(Backend):
@@ -80,18 +119,15 @@ class CudaBackend(Backend):
         self.device = f"cuda:{gpu.index}"
         self.pool_bytes = self.batch_bytes = min(1 << 30, gpu.memory_bytes // 8)
         self._gpu = gpu
-        with self._current():
+        with cupy.cuda.Device(gpu.index):
             self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._addresses: list[int] = []
-        self._in_use: list[Any] = []  # graphs and pinned memory that queued work may still need
-        self._pinned: list[_Pinned] = []
+        self._owned = _Owned(gpu.index, self._stream)
         self._landing = Buffer(0, 0, abi.dtype("u8"))  # where staged host chunks arrive
-        self._staged: Any = None
-        self._release = weakref.finalize(
-            self, _release, gpu.index, self._stream, self._addresses, self._in_use, os.getpid()
-        )
+        weakref.finalize(self, self._owned.release)  # if `close` is never called, or is cut short
 
     def _current(self) -> Any:
+        if os.getpid() != self._owned.pid:
+            raise DeviceError(f"Data on {self.device} can't be used here: {FORK_ADVICE}.")
         return cupy.cuda.Device(self._gpu.index)
 
     def resident_blocks(self, kernel: abi.Kernel) -> int:
@@ -103,16 +139,25 @@ class CudaBackend(Backend):
     def _allocate(self, size: int, dtype: np.dtype[Any]) -> Buffer:
         nbytes = max(1, size * dtype.itemsize)
         with self._current():
-            try:
-                self._addresses.append(runtime.malloc(nbytes))
-            except runtime.CUDARuntimeError as error:
-                if error.status != _OUT_OF_MEMORY:
-                    raise
-                raise MemoryError(
-                    f"{self.device} has {runtime.memGetInfo()[0] >> 20} MiB free, but "
-                    f'{nbytes >> 20} MiB more are needed. Free some, or use device="cpu".'
-                ) from None
-        return Buffer(self._addresses[-1], size, dtype)
+            if not self._reserve(nbytes):
+                gc.collect()
+                cupy.get_default_memory_pool().free_all_blocks()  # what dropped arrays once held
+                if not self._reserve(nbytes):
+                    raise MemoryError(
+                        f"{self.device} has {runtime.memGetInfo()[0] >> 20:,} MiB free, but "
+                        f"{-(-nbytes >> 20):,} MiB more are needed. "
+                        'Free some, or use device="cpu".'
+                    )
+        return Buffer(self._owned.memory[-1].ptr, size, dtype)
+
+    def _reserve(self, nbytes: int) -> bool:
+        try:
+            self._owned.memory.append(cupy.cuda.Memory(nbytes))
+        except runtime.CUDARuntimeError as error:
+            if error.status == _OUT_OF_MEMORY:  # which CuPy has cleared, so the GPU still works
+                return False
+            raise
+        return True
 
     def _copy(self, to: int, source: int, nbytes: int) -> None:
         with self._current():
@@ -134,23 +179,24 @@ class CudaBackend(Backend):
             return self._stage_from_host(arrays.to_host(chunk))
         arrays.settle(chunk)
         self.wait()  # before letting go of the last chunk
-        self._staged = chunk
+        self._owned.staged = chunk
         return table_at(chunk.data.ptr, chunk)
 
     def _stage_from_host(self, chunk: NDArray[Any]) -> dict[str, Any]:
         """Alternates two pinned buffers, so that the host fills one while the other uploads."""
+        turns = self._owned.pinned
         if chunk.nbytes > self._landing.size:
+            self.wait()  # before letting go of the smaller buffers
+            turns.clear()
             self._landing = self.empty(chunk.nbytes, "u8")
-            self._pinned.clear()
         with self._current():
-            if len(self._pinned) < 2:
+            if len(turns) < 2:
                 memory = cupyx.empty_pinned(self._landing.size, np.uint8)
-                pinned = _Pinned(memory, cupy.cuda.Event(disable_timing=True))
-                self._in_use.append(memory)
+                turns.append(_Pinned(memory, cupy.cuda.Event(disable_timing=True)))
             else:
-                pinned = self._pinned.pop(0)
-                pinned.uploaded.synchronize()
-            self._pinned.append(pinned)
+                turns.reverse()
+            pinned = turns[-1]
+            pinned.uploaded.synchronize()
             flat = pinned.memory[: chunk.nbytes].view(chunk.dtype)
             by_row = abs(chunk.strides[0]) >= abs(chunk.strides[1])
             copy = flat.reshape(chunk.shape, order="C" if by_row else "F")
@@ -167,38 +213,46 @@ class CudaBackend(Backend):
     def run(self, *launches: Launch) -> None:
         with self._current():
             for launch in launches:
-                kernel, record = launch.kernel, launch.arguments
-                # CuPy passes a NumPy scalar, or a struct in an array of one, by value.
-                fields = (record[name] for name in kernel.arguments.types)
-                self._gpu.functions[kernel.name](
+                self._gpu.functions[launch.kernel.name](
                     (launch.blocks,),
-                    (kernel.threads,),
-                    tuple(field.copy() if field.dtype.names else field[0] for field in fields),
-                    shared_mem=kernel.shared_bytes,
+                    (launch.kernel.threads,),
+                    tuple(launch.arguments[0]),  # NumPy scalars and structs, which go by value
+                    shared_mem=launch.kernel.shared_bytes,
                     stream=self._stream,
                 )
 
     def record(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        kept, graphs = tuple(launches), self._owned.graphs
+        try:
+            graphs.append(self._capture(kept))
+        except RuntimeError as error:
+            if _status(error) != _CAPTURE_INVALIDATED:
+                raise
+            # Any thread that waits for the whole device spoils a capture. This is only slower.
+            return lambda: self.run(*kept)
+        index = len(graphs) - 1
+
+        def replay() -> None:
+            with self._current():
+                graphs[index].launch(self._stream)
+
+        return replay
+
+    def _capture(self, launches: Sequence[Launch]) -> Any:
         with self._current():
             try:
                 self._stream.begin_capture()
                 self.run(*launches)
-            finally:
-                graph = self._stream.end_capture()
-        self._in_use.append(graph)
-
-        def replay() -> None:
-            with self._current():
-                graph.launch(self._stream)
-
-        return replay
+                return self._stream.end_capture()
+            except BaseException:
+                with suppress(RuntimeError):  # it may be spoilt, or not have begun
+                    self._stream.end_capture()  # or else `close` could not wait for the stream
+                raise
 
     def wait(self) -> None:
         with self._current():
             self._stream.synchronize()
-        self._staged = None
+        self._owned.staged = None
 
     def close(self) -> None:
-        self._release()
-        self._pinned.clear()
-        self._staged = None
+        self._owned.release()

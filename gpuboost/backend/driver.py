@@ -3,6 +3,8 @@
 import ctypes
 from functools import cache
 
+FORK_ADVICE = 'CUDA does not survive a fork; start processes with multiprocessing\'s "spawn" method'
+
 
 @cache
 def driver_version() -> tuple[int, int] | None:
