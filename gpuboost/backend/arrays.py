@@ -32,7 +32,21 @@ def settle(array: Any) -> None:
 
 def to_host(array: Any) -> NDArray[Any]:
     with near(array):
-        return np.asarray(array.get() if on_gpu(array) else array)
+        return np.asarray(array.get(order="A") if on_gpu(array) else array)
+
+
+def mark_missing(values: Any, marker: float) -> None:
+    """Sets to NaN the float values that equal `marker`, once it is rounded to their type.
+
+    This compares bits, because CuPy's kernels take every float32 denormal for zero.
+    """
+    module = sys.modules["cupy"] if on_gpu(values) else np
+    bits = np.dtype(f"i{values.itemsize}")
+    with np.errstate(over="ignore"):
+        rounded = values.dtype.type(marker)
+    with near(values):
+        for each in (rounded, -rounded) if rounded == 0 else (rounded,):
+            module.copyto(values, np.nan, where=values.view(bits) == each.view(bits))
 
 
 def beside(array: Any, values: Any) -> Any:
