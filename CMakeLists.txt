@@ -1,7 +1,15 @@
 # The CPU build of the kernels: one library for each instruction set, chosen at load time.
 cmake_minimum_required(VERSION 3.20)
 project(gpuboost LANGUAGES CXX)
-find_package(OpenMP REQUIRED)
+
+if(MSVC OR (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11))
+  message(FATAL_ERROR "gpuboost needs GCC 11 or later, or Clang. Choose a compiler with CXX=...")
+endif()
+find_package(OpenMP)
+if(NOT OpenMP_CXX_FOUND)
+  message(FATAL_ERROR "gpuboost needs OpenMP. GCC includes it. For Clang, install libomp-dev "
+                      "(Debian, Ubuntu), or Homebrew's libomp and set OpenMP_ROOT to its prefix.")
+endif()
 
 function(add_cpu_build name)
   add_library(${name} MODULE kernels/platform/cpu.cpp)

@@ -1,0 +1,42 @@
+# Every target does its own set-up. docs/install.md describes them.
+PYTHON ?= python3
+OUT ?= results/gpu-check
+
+PREPARE := $(PYTHON) -m scripts.environment
+RUN := .venv/bin/python -m
+RUN_WITH_PEERS := .venv-bench/bin/python -m
+
+.PHONY: help demo doctor test lint bench bench-quick gpu-check
+.NOTPARALLEL: # the targets share an environment
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Train on a real table, on the GPU if there is one
+	@$(PREPARE) demo
+	@$(RUN) gpuboost demo $(ARGS)
+
+doctor: ## Say what GPU, driver and CuPy were found
+	@$(PREPARE) demo
+	@$(RUN) gpuboost doctor $(ARGS)
+
+test: ## Run the tests
+	@$(PREPARE) test
+	$(RUN) pytest $(ARGS)
+
+lint: ## Check style and types
+	@$(PREPARE) lint
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+
+bench: ## Time whole fits beside XGBoost, LightGBM, CatBoost and bonsai-gbt
+	@$(PREPARE) bench
+	$(RUN_WITH_PEERS) benchmarks.fit $(ARGS)
+
+bench-quick: ## The same, in its quick mode
+	@$(PREPARE) bench
+	$(RUN_WITH_PEERS) benchmarks.fit --quick $(ARGS)
+
+gpu-check: ## Run all that needs a GPU within 9 minutes, and write the results to OUT=folder
+	@$(PYTHON) -m scripts.gpu_check "$(OUT)"
