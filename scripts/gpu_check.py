@@ -15,7 +15,7 @@ from scripts import environment
 from scripts.steps import Step, run_steps
 
 SECONDS = 520  # which leaves some of 9 minutes for starting and stopping
-_NEEDED = "cupy hypothesis joblib numpy pytest rich scikit_build_core sklearn typer".split()  # noqa: SIM905
+_NEEDED = ("cupy", "hypothesis", "pip", "pytest", "rich", "scikit_build_core", "sklearn", "typer")
 
 
 def main() -> int:
@@ -72,7 +72,8 @@ def _checks(python: str, out: Path) -> list[Step]:
         return [_find_sanitizer(python), *options.split(), *module("scripts.every_kernel")]
 
     def benchmark(limit: float) -> list[str]:
-        fit = module(f"benchmarks.fit --device cuda --seconds {0.8 * limit:.0f}")
+        # Its own budget only stops it from starting more fits, so leave time for the last one.
+        fit = module(f"benchmarks.fit --device cuda --seconds {0.6 * limit:.0f}")
         return [*fit, "--json", str(out / "benchmark.json")]
 
     tests = module("pytest -m gpu -v --tb=short --durations=10 --continue-on-collection-errors")
