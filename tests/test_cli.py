@@ -68,9 +68,10 @@ def test_demo_gives_the_same_model_through_an_ascii_pipe(cpu_demo):
 
 @pytest.mark.gpu
 def test_demo_gives_the_same_model_on_a_gpu(cpu_demo):
-    output = run("demo", "--device", "cuda").stdout
-    assert fact("Device", output).startswith("cuda:")
-    assert fact("Model hash", output) == fact("Model hash", cpu_demo)
+    result = run("demo", "--device", "cuda")
+    assert result.exit_code == 0, result.stderr
+    assert fact("Device", result.stdout).startswith("cuda:")
+    assert fact("Model hash", result.stdout) == fact("Model hash", cpu_demo)
 
 
 def test_demo_warns_in_one_line_and_goes_on_when_the_gpu_is_unusable(machine):
