@@ -158,10 +158,7 @@ def test_markers_match_as_in_numpy(put, dtype, marker):
     np.testing.assert_array_equal(arrays.to_host(marked), expected)
 
 
-@pytest.mark.parametrize(
-    "missing",
-    [None, pytest.param(0, marks=pytest.mark.xfail(reason="Table compares values, not bits"))],
-)
+@pytest.mark.parametrize("missing", [None, 0])
 def test_denormal_features_on_the_gpu_are_not_zero(cupy, missing):
     X, y = table()
     X *= np.float32(1e-40)

@@ -103,11 +103,11 @@ class Table:
             return values
         with arrays.near(values):
             values = values.astype(dtype)
-            if self.missing is not None:
-                with np.errstate(over="ignore"):
-                    marker = given.type(self.missing) if given.kind == "f" else self.missing
-                if np.isinf(marker) == np.isinf(self.missing):  # else the dtype can't hold it
-                    values[values == marker] = np.nan
+        if self.missing is not None:
+            with np.errstate(over="ignore"):
+                marker = given.type(self.missing) if given.kind == "f" else self.missing
+            if np.isinf(marker) == np.isinf(self.missing):  # else the dtype can't hold it
+                arrays.mark_missing(values, marker)
         return values
 
 
