@@ -11,7 +11,7 @@ ETA = 0.1
 
 @dataclass(frozen=True)
 class Settings:
-    """All get depth-wise trees, 255 or 256 bins, lambda 1, a least leaf hessian of 1, no sampling."""
+    """All get full-depth trees, about 256 bins, lambda 1, min_child_weight 1 and no sampling."""
 
     shape: Shape
     rounds: int

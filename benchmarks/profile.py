@@ -54,7 +54,7 @@ def profile(backend: Backend, shape: Shape, threads: int) -> None:
     spent: Counter[str] = Counter()
     for _ in range(TIMED_ROUNDS):
         for name, replay in replays:
-            spent[name] += seconds(backend, replay) / TIMED_ROUNDS
+            spent[name] += seconds(backend, partial(replay, 1)) / TIMED_ROUNDS
         boosting.store.collect()
     launches = Counter(name for name, _ in replays)
     for name, time_taken in spent.most_common():

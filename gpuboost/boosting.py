@@ -65,15 +65,14 @@ class Boosting:
             tallies = self._tallies[i * self.max_rounds :]
             launches += targets.tally(metric.term(objective), tallies, self.store.counters)
         self.launches = [*launches, self.store.end_round()]
-        self._round = backend.record(self.launches)
+        self._replay = backend.record(self.launches)
 
     def boost(self, n_rounds: int) -> tuple[Forest, list[list[float]]]:
         """Queues up to `max_rounds` rounds, then waits once for their trees and scores.
 
         A round's scores are in order of evaluation set, then metric.
         """
-        for _ in range(n_rounds):
-            self._round()
+        self._replay(n_rounds)
         forest = self.store.collect()
         if not self._scored:
             return forest, [[] for _ in range(n_rounds)]

@@ -243,8 +243,7 @@ def test_a_capture_runs_nothing_and_freezes_its_arguments(backend, count):
     replay = backend.record([launch])
     launch.arguments["counters"] = 1
     assert read() == 0
-    replay()
-    replay()
+    replay(2)
     assert read() == 2
 
 

@@ -82,8 +82,8 @@ class Backend(ABC):
     def run(self, *launches: Launch) -> None: ...
 
     @abstractmethod
-    def record(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        """A function that queues the launches, at less cost than `run`. Nothing runs yet."""
+    def record(self, launches: Sequence[Launch]) -> Callable[[int], None]:
+        """A function that queues the launches a number of times, at less cost than `run`."""
 
     @abstractmethod
     def wait(self) -> None:

@@ -91,18 +91,18 @@ class CpuBackend(Backend):
         ctypes.memmove(array.ctypes.data, buffer.address, buffer.nbytes)
 
     def run(self, *launches: Launch) -> None:
-        self.record(launches)()
+        self.record(launches)(1)
 
-    def record(self, launches: Sequence[Launch]) -> Callable[[], None]:
+    def record(self, launches: Sequence[Launch]) -> Callable[[int], None]:
         kept = tuple(launches)  # the table below points into their arguments
         n_threads = min(self._n_threads, max(launch.blocks for launch in kept))
         table = np.array([self._row(launch) for launch in kept], _LAUNCH)
 
-        def replay() -> None:
-            done = 0
-            while done < len(kept):
+        def replay(times: int) -> None:
+            queue, done = np.tile(table, times), 0
+            while done < times * len(kept):
                 done = self._library.run_launches(
-                    table.ctypes.data, done, len(kept), n_threads, _SECONDS_BETWEEN_SIGNAL_CHECKS
+                    queue.ctypes.data, done, len(queue), n_threads, _SECONDS_BETWEEN_SIGNAL_CHECKS
                 )
 
         return replay

@@ -221,7 +221,7 @@ class CudaBackend(Backend):
                     stream=self._stream,
                 )
 
-    def record(self, launches: Sequence[Launch]) -> Callable[[], None]:
+    def record(self, launches: Sequence[Launch]) -> Callable[[int], None]:
         kept, graphs = tuple(launches), self._owned.graphs
         try:
             graphs.append(self._capture(kept))
@@ -229,12 +229,13 @@ class CudaBackend(Backend):
             if _status(error) != _CAPTURE_INVALIDATED:
                 raise
             # Any thread that waits for the whole device spoils a capture. This is only slower.
-            return lambda: self.run(*kept)
+            return lambda times: self.run(*kept * times)
         index = len(graphs) - 1
 
-        def replay() -> None:
+        def replay(times: int) -> None:
             with self._current():
-                graphs[index].launch(self._stream)
+                for _ in range(times):
+                    graphs[index].launch(self._stream)
 
         return replay
 
