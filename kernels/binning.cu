@@ -23,11 +23,11 @@ __device__ inline void find_bins(const u64* heap, int n_bins, const u64* keys, i
 
 // by_column[c][first_row + r] = the bin of table[r][features[c]] among the edges in heaps[c]
 //
-// A column with watched[c] set is believed to hold only the values with keys known[c][bin].
-// If it holds any other, strays[c] becomes positive. watched may be null.
+// Within watches[c], a column is believed to hold only the values with keys known[c][bin].
+// If it holds any other, strays[c] becomes positive. watches may be null.
 // A task is one column of a tile of rows, and a tile's columns follow each other while it is in cache.
 KERNEL(bin_values, 256, Table table, int first_row, Bins bins, const int* features, const int* n_bins,
-       const u64* heaps, const u8* watched, const u64* known, u64* strays) {
+       const u64* heaps, const Watch* watches, const u64* known, u64* strays) {
   constexpr int kStrip = kLanes * kLanes;  // rows for each thread
   const int tile = blockDim.x * kStrip;
   const Share share(0, (i64)divide_up(table.n_rows, tile) * bins.n_columns);
@@ -45,9 +45,11 @@ KERNEL(bin_values, 256, Table table, int first_row, Bins bins, const int* featur
     find_bins(heaps + column * kBins, n_bins[column], keys, count, found);
     u8* out = bins.by_column + column * bins.stride + first_row + begin;
     for (int k = 0; k < count; ++k) out[k] = found[k];
-    if (watched && watched[column]) {
+    if (watches && watches[column].high) {
+      const Watch watch = watches[column];
       bool strayed = false;
-      for (int k = 0; k < count; ++k) strayed |= (keys[k] != 0) & (keys[k] != known[column * kBins + found[k]]);
+      for (int k = 0; k < count; ++k)
+        strayed |= (keys[k] >= watch.low) & (keys[k] < watch.high) & (keys[k] != known[column * kBins + found[k]]);
       if (strayed) max_atomic(strays + column, 1);
     }
     if (++column == bins.n_columns) column = 0, begin += tile;

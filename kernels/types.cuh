@@ -40,6 +40,11 @@ struct Bins {
   int n_rows, n_columns, n_groups;
 };
 
+// The keys of the values that a column must check while binning: low <= key < high.
+struct Watch {
+  u64 low, high;
+};
+
 // What a model is scored against. Padding rows have weight 0.
 struct Targets {
   const double* labels;

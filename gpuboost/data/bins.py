@@ -52,6 +52,28 @@ class Bins:
         return bins
 
 
+def _watches(
+    columns: Columns, sampled: Sequence[NDArray[np.float64] | None]
+) -> tuple[NDArray[np.void], NDArray[np.uint64]]:
+    """For each column, the range that it must check, and the one value expected in each bin."""
+    watches, known = (
+        np.zeros(len(columns), abi.dtype("Watch")),
+        np.full(columns.edges.shape, np.nan),
+    )
+    for feature, values in enumerate(sampled):
+        if values is None:
+            continue
+        own = range(*columns.features.searchsorted([feature, feature + 1]))
+        # A feature's columns meet at their last edges.
+        meetings = [columns.edges[column, columns.n_bins[column] - 2] for column in own[:-1]]
+        limits = order_keys(np.array([-np.inf, *meetings, np.nan]))
+        watches["low"][own], watches["high"][own] = limits[:-1], limits[1:]
+        for column in own:
+            part = values[: columns.n_bins[column] - 1]
+            known[column, 1 : len(part) + 1], values = part, values[len(part) - 1 :]
+    return watches, order_keys(known)
+
+
 class Binner:
     """Fills bins from chunks of raw values. It can watch for values that a sample didn't have."""
 
@@ -63,16 +85,14 @@ class Binner:
             "features": backend.upload(columns.features),
             "n_bins": backend.upload(columns.n_bins),
             "heaps": backend.upload(columns.heaps),
-            **dict.fromkeys(("watched", "known", "strays")),
+            **dict.fromkeys(("watches", "known", "strays")),
         }
-        if any(each.sampled_values is not None for each in cuts):
-            watched, known = np.zeros(len(columns), np.uint8), np.full(columns.edges.shape, np.nan)
-            for column, feature in enumerate(columns.features.tolist()):
-                if (values := cuts[feature].sampled_values) is not None:
-                    watched[column], known[column, 1 : len(values) + 1] = 1, values
+        sampled = [each.sampled_values for each in cuts]
+        if any(values is not None for values in sampled):
+            watches, known = _watches(columns, sampled)
             self._arguments.update(
-                watched=backend.upload(watched),
-                known=backend.upload(order_keys(known)),
+                watches=backend.upload(watches),
+                known=backend.upload(known),
                 strays=backend.zeros(len(columns), "u64"),
             )
 
@@ -89,7 +109,7 @@ class Binner:
         self._backend.wait()
         if (strays := self._arguments["strays"]) is None:
             return []
-        return list(map(int, self._bins.columns.features[self._backend.download(strays) > 0]))
+        return sorted(set(self._bins.columns.features[self._backend.download(strays) > 0].tolist()))
 
 
 def bin_with(backend: Backend, table: Table, columns: Columns) -> Bins:

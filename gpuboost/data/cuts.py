@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import abi
 from gpuboost.data.table import Table
 
 SAMPLE_ROWS = 2**16
@@ -95,11 +94,10 @@ def cut_feature(
     few = len(distinct) <= n_bins
     gaps = np.arange(len(distinct) - 1) if few else _quantile_gaps(running, n_bins)
     median = distinct[running.searchsorted((running[-1] + 1) // 2)] if len(distinct) else 0
-    watch = is_sample and few and len(distinct) < abi.constants()["kBins"]
     return FeatureCuts(
         _midpoints(distinct[gaps], distinct[gaps + 1]),
         float(median),
-        distinct.astype(np.float64) if watch else None,
+        distinct.astype(np.float64) if is_sample and few else None,
     )
 
 
