@@ -29,6 +29,7 @@ def evidence(backend: Backend) -> Iterator[tuple[str, bytes]]:
     weights[heavy] = 1e5
 
     table, padded_weights = Table(values), read_weights(weights, _ROWS)
+    wide = Table(values.astype(np.float64, order="F"))
     bins = cut_and_bin(backend, table, None, 256, 1).with_rows(backend)
     for objective, depth, labels in (
         ("reg:squarederror", 7, signal),
@@ -41,7 +42,7 @@ def evidence(backend: Backend) -> Iterator[tuple[str, bytes]]:
         yield f"{objective} trees", forest.nodes.tobytes()
         yield f"{objective} scores", np.array(scores).tobytes()
         model = Model(boosting.params, _FEATURES, None, boosting.base_margins, forest)
-        yield f"{objective} predictions", Predictor(model).predict(backend, table, False).tobytes()
+        yield f"{objective} predictions", Predictor(model).predict(backend, wide, False).tobytes()
 
 
 def first_difference(tested: Backend, trusted: Backend) -> str | None:

@@ -8,7 +8,7 @@ from cupy.cuda import nvrtc
 from gpuboost.backend import abi, cache
 from gpuboost.backend.base import DeviceError
 
-_OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "-Xptxas=-v")
+_OPTIONS = ("--std=c++17", "-default-device", "--ftz=false", "--fmad=false", "-Xptxas=-v")
 
 
 def compile_kernels(architecture: int) -> tuple[bytes, str]:
