@@ -69,17 +69,20 @@ class Booster:
         There is one value for each row, or one for each row and class with "multi:softprob".
         `output_margin` gives the trees' raw sums instead.
         """
-        return self._predict(
-            data.table if isinstance(data, DMatrix) else Table(data), output_margin
-        )
+        table = data.table if isinstance(data, DMatrix) else Table(data, self.model.missing)
+        return self._predict(table, output_margin)
 
     def inplace_predict(
         self, data: Any, *, predict_type: str = "value", missing: float | None = None
     ) -> Any:
-        """As `predict` on an array. `predict_type` is "value" or "margin"."""
+        """As `predict` on an array. `predict_type` is "value" or "margin".
+
+        `missing` is by default that of the training data.
+        """
         if predict_type not in ("value", "margin"):
             raise ValueError(f'predict_type must be "value" or "margin", but is {predict_type!r}.')
-        return self._predict(Table(data, missing), predict_type == "margin")
+        table = Table(data, self.model.missing if missing is None else missing)
+        return self._predict(table, predict_type == "margin")
 
     def _predict(self, table: Table, output_margin: bool) -> Any:
         table.require_features(self.model.n_features, self.model.feature_names, "X")

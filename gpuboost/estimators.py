@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost import params as parameters
@@ -112,7 +113,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             evals_result=scores,
             verbose_eval=verbose,
         )
-        booster.model = replace(booster.model, classes=classes, missing=data.table.missing)
+        booster.model = replace(booster.model, classes=classes)
         self._adopt(booster, scores)
         return self
 
@@ -126,6 +127,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         booster.set_param({name: now[name] for name in ("device", "n_jobs")})
         kind = "margin" if margin else "value"
         return booster.inplace_predict(X, predict_type=kind, missing=self.missing)
+
+    def _host_score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        """scikit-learn's metrics take no GPU arrays."""
+        weights = None if sample_weight is None else arrays.to_host(sample_weight)
+        predicted = arrays.to_host(self.predict(X))
+        return float(metric(arrays.to_host(y), predicted, sample_weight=weights))
 
     def get_booster(self) -> Booster:
         check_is_fitted(self)
@@ -180,6 +187,10 @@ class GPUBoostRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Any, *, output_margin: bool = False) -> Any:
         return self._predict(X, output_margin)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the labels' variance that the model explains."""
+        return self._host_score(r2_score, X, y, sample_weight)
+
 
 class GPUBoostClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Boosted trees for classification. The parameters are those of `GPUBoostRegressor`.
@@ -219,6 +230,10 @@ class GPUBoostClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         likeliest = self._probabilities(X).argmax(axis=1)
         labels = self.classes_[likeliest]
         return arrays.beside(X, labels) if labels.dtype.kind in "biuf" else labels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classified correctly."""
+        return self._host_score(accuracy_score, X, y, sample_weight)
 
     def _probabilities(self, X: Any) -> NDArray[np.float64]:
         p = arrays.to_host(self._predict(X))

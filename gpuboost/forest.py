@@ -66,7 +66,7 @@ class Model:
     forest: Forest
     best_score: float | None = None  # set by early stopping
     classes: NDArray[Any] | None = None  # a classifier's original labels
-    missing: float | None = None  # an estimator's marker for missing values, besides NaN
+    missing: float | None = None  # the training data's marker for missing values, besides NaN
 
     @property
     def n_outputs(self) -> int:

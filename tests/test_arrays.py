@@ -77,7 +77,9 @@ def test_a_missing_marker_equals_nan(marker, dtype):
     p.X += 1
     marked = np.where(np.isnan(p.X), marker, p.X).astype(dtype)
     before, expected = marked.copy(), fit(p.X, p.y)
-    assert_same_model(fit(marked, p.y, missing=marker), expected)
+    booster = fit(marked, p.y, missing=marker)
+    assert booster.model.forest.nodes.tobytes() == expected.model.forest.nodes.tobytes()
+    assert_equal(booster.predict(marked), expected.predict(p.X))  # it remembers the marker
     estimator = gb.GPUBoostRegressor(n_estimators=5, missing=marker).fit(marked, p.y)
     for predicted in (
         expected.predict(gb.DMatrix(marked, missing=marker)),
@@ -91,7 +93,8 @@ def test_a_missing_marker_equals_nan(marker, dtype):
 def test_a_marker_too_large_for_the_dtype_is_not_infinity():
     p = Problem(missing=0.2, levels=9)
     X = np.where(p.X == 8, np.inf, p.X).astype(np.float16)
-    assert_same_model(fit(X, p.y, missing=99999), fit(X, p.y))
+    marked, plain = fit(X, p.y, missing=99999), fit(X, p.y)
+    assert marked.model.forest.nodes.tobytes() == plain.model.forest.nodes.tobytes()
 
 
 def test_a_dmatrix_is_a_snapshot():

@@ -37,7 +37,7 @@ def machine(monkeypatch):
         found = [SimpleNamespace(name=name, version="14.3.0") for name in packages]
         monkeypatch.setattr(driver, "driver_version", lambda: cuda)
         monkeypatch.setattr(devices, "checked_gpu", checked_gpu)
-        monkeypatch.setattr(devices, "_warned", set())
+        monkeypatch.setattr(devices, "_warned_pid", None)
         monkeypatch.setattr(doctor.metadata, "distributions", lambda: found)
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 

@@ -142,7 +142,7 @@ def test_a_marker_for_missing_values(put, small_chunks):
     X, y = table()
     given = put(np.nan_to_num(X, nan=-999))
     expected, booster = train("cpu", X, y), train("cuda", given, y, missing=-999)
-    assert booster.save_raw() == expected.save_raw()
+    assert booster.model.forest.nodes.tobytes() == expected.model.forest.nodes.tobytes()
     assert_same(booster.inplace_predict(given, missing=-999), expected.predict(X))
     assert not np.isnan(arrays.to_host(given)).any()
 
@@ -191,6 +191,9 @@ def test_classifier(put, edges):
         predictions = getattr(found, method)(put(X))
         assert type(predictions) is type(put(X))
         assert_same(predictions, getattr(expected, method)(X))
+    assert found.score(put(X), put(y), put(y + 1)) == (expected.predict(X) == y) @ (y + 1) / sum(
+        y + 1
+    )
 
 
 def test_gpu_arrays_with_the_cpu_as_device(cupy):

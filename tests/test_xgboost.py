@@ -1,11 +1,12 @@
 """Where every distinct value has its own bin, the two libraries must grow the same trees."""
 
 import pytest
-import xgboost
 
 import gpuboost as gb
 from tests.reference.compare import assert_close
 from tests.reference.problems import OBJECTIVES, Problem
+
+xgboost = pytest.importorskip("xgboost")
 
 METRICS = {
     "reg:squarederror": ["rmse", "mae"],

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backend import Backend, Launch
-from gpuboost.data.bins import Columns
+from gpuboost.data.columns import Columns
 from gpuboost.forest import NODE, Forest
 
 _STORE_NODES = 2**16  # or one round's, if that is more

@@ -84,6 +84,7 @@ def train(
         boosting.base_margins,
         forest,
         history.best_score,
+        missing=dtrain.table.missing,
     )
     return booster
 
