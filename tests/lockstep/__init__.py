@@ -7,17 +7,15 @@ only if their order matters.
 """
 
 import ctypes
-import weakref
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpuboost.backend import Buffer, abi
-from gpuboost.backend.cpu import CpuBackend, load_library
+from gpuboost.backend.cpu import load_library
 from tests.lockstep import build
+from tests.lockstep.memory import ExactBackend
 
 
 class LockstepError(RuntimeError):
@@ -35,8 +33,7 @@ class Counts(NamedTuple):
 def load(path: Path) -> ctypes.CDLL:
     loaded = load_library(str(path))
     loaded.last_failure.restype = ctypes.c_char_p
-    loaded.allocate.argtypes, loaded.allocate.restype = [ctypes.c_size_t], ctypes.c_void_p
-    loaded.release.argtypes = loaded.take_counts.argtypes = [ctypes.c_void_p]
+    loaded.take_counts.argtypes = [ctypes.c_void_p]
 
     def raise_failure(done: int, *_: Any) -> int:
         if done < 0:
@@ -50,49 +47,17 @@ def load(path: Path) -> ctypes.CDLL:
 @cache
 def library(sanitize: bool = False) -> ctypes.CDLL:
     """Stands in for a CPU build. A sanitized one needs `build.sanitizer_environment()`."""
-    return load(build.build("kernels.cpp", build.SANITIZED if sanitize else build.FAST))
+    flags = build.SANITIZED if sanitize else build.FAST
+    return load(build.build(build.HERE / "kernels.cpp", flags))
 
 
-def _release(loaded: ctypes.CDLL, addresses: list[int]) -> None:
-    while addresses:
-        loaded.release(addresses.pop())
+def take_counts(loaded: ctypes.CDLL | None = None) -> Counts:
+    """What a library, by default `library()`, has run since this was last called."""
+    counts = np.zeros(len(Counts._fields), np.int64)
+    (loaded or library()).take_counts(counts.ctypes.data)
+    return Counts(*counts.tolist())
 
 
-class LockstepBackend(CpuBackend):
-    """Its buffers start poisoned, have no spare bytes, and share no memory with the host's."""
-
-    def __init__(self, blocks: int, loaded: ctypes.CDLL) -> None:
-        super().__init__(blocks, loaded)
-        self._addresses: list[int] = []
-        weakref.finalize(self, _release, loaded, self._addresses)
-
-    def empty(self, size: int, kind: str) -> Buffer:
-        return self._allocate(size, abi.dtype(kind))
-
-    def upload(self, array: NDArray[Any]) -> Buffer:
-        array = np.ascontiguousarray(array)
-        buffer = self._allocate(array.size, array.dtype)
-        ctypes.memmove(buffer.address, array.ctypes.data, buffer.nbytes)
-        return buffer
-
-    def _allocate(self, size: int, dtype: np.dtype[Any]) -> Buffer:
-        address = self._library.allocate(size * dtype.itemsize)
-        if address is None:
-            raise MemoryError(f"no room for {size:,} values of {dtype}")
-        self._addresses.append(address)
-        return Buffer(address, size, dtype)
-
-    def take_counts(self) -> Counts:
-        """What the library has run, for any backend, since this was last called."""
-        counts = np.zeros(len(Counts._fields), np.int64)
-        self._library.take_counts(counts.ctypes.data)
-        return Counts(*counts.tolist())
-
-    def close(self) -> None:
-        super().close()
-        _release(self._library, self._addresses)
-
-
-def backend(blocks: int = 3, sanitize: bool = False) -> LockstepBackend:
+def backend(blocks: int = 3) -> ExactBackend:
     """A backend that launches up to `blocks` blocks."""
-    return LockstepBackend(blocks, library(sanitize))
+    return ExactBackend(blocks, library())

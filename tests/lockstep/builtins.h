@@ -43,7 +43,7 @@ __attribute__((noinline)) inline int atomicAdd(int* to, int value) {
   return before;
 }
 
-// A histogram's carry is the only add of 2^32. Telling g from h needs a pool that came from allocate().
+// A histogram's carry is the only add of 2^32. Telling g from h needs ExactBackend's alignment.
 __attribute__((noinline)) inline u64 atomicAdd(u64* to, u64 value) {
   if (lockstep::dynamic_memory.in_use() && (value == 1ULL << 32 || -value == 1ULL << 32))
     ++((size_t)to / sizeof(u64) / kGroup % 2 ? lockstep::counts.h_carries : lockstep::counts.g_carries);

@@ -51,14 +51,3 @@ EXPORT void take_counts(lockstep::Counts* counts) {
   const std::lock_guard<std::mutex> lock(lockstep::one_caller);
   *counts = std::exchange(lockstep::counts, {});
 }
-
-// Poisoned memory that ends exactly at `bytes`, and starts where a bin of a histogram could.
-EXPORT void* allocate(size_t bytes) {
-  const std::lock_guard<std::mutex> lock(lockstep::one_caller);
-  void* memory = nullptr;
-  if (posix_memalign(&memory, 2 * kGroup * sizeof(i64), bytes)) return nullptr;
-  lockstep::poison(memory, bytes);
-  return memory;
-}
-
-EXPORT void release(void* memory) { free(memory); }
