@@ -1,15 +1,22 @@
 // The block primitives for CUDA threads. cpu.h gives the same names to a block of one CPU thread.
 #pragma once
 
-#ifdef __CUDACC__  // the lockstep build supplies these three itself
+#ifdef __CUDACC__  // the lockstep build supplies these itself
+// Unless it is told how many blocks must fit, ptxas spills registers to fit one more.
 #define KERNEL(name, threads, ...) \
-  extern "C" __global__ void __launch_bounds__(threads) name(__VA_ARGS__)
+  extern "C" __global__ void __launch_bounds__(threads, threads == 256 ? 3 : threads == 512 ? 2 : 1) name(__VA_ARGS__)
 #define SHARED(Type, name) __shared__ Same<Type> name
 __device__ inline int* dynamic_shared() {
   extern __shared__ int words[];
   return words;
 }
 #define UNROLL _Pragma("unroll")
+
+// The same value, kept in a register. NVRTC would otherwise work it out again at each use in a loop.
+__device__ inline u32 hoisted(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
 #endif
 
 template <class T> using Same = T;
@@ -125,11 +132,19 @@ struct BlockHistogram {
   int* cells = dynamic_shared();
   i64* piece;
   int n_cells;
-  bool has_columns;
+  u32 rotation;    // in bits; it brings the bin that this thread starts on to the front of a Row
+  u32 columns[4];  // in the order that it adds them, as byte offsets
+
+  __device__ BlockHistogram() {
+    const u32 start = threadIdx.x / kThreadsPerRow % 4;
+    rotation = hoisted(8 * start);
+    UNROLL for (int k = 0; k < 4; ++k) columns[k] = hoisted((first_column() + (start + k) % 4) * 4);
+  }
 
   // `alone`: no other block adds to this piece, and it has not been cleared.
-  __device__ void begin(i64* target, int n_bins, int n_columns, bool alone) {
-    piece = target, n_cells = n_bins * 2 * kGroup, has_columns = first_column() < n_columns;
+  // Columns past the last are summed too, since skipping them would cost more.
+  __device__ void begin(i64* target, int n_bins, int, bool alone) {
+    piece = target, n_cells = n_bins * 2 * kGroup;
     for (int i = threadIdx.x; i < n_cells; i += blockDim.x) {
       cells[i] = 0;
       if (alone) piece[i] = 0;
@@ -141,20 +156,31 @@ struct BlockHistogram {
 
   // Issues all eight atomics before looking at any result, then tests once for a wrap.
   __device__ void add(Row row, Pair gh) {
-    if (!has_columns) return;
-    int cell[4], g_wrap[4], h_wrap[4], wraps = 0;
+    row = __funnelshift_r(row, row, rotation);
+    int g_wrap[4], h_wrap[4], wraps = 0;
     UNROLL for (int k = 0; k < 4; ++k) {
-      const int byte = (k + threadIdx.x / kThreadsPerRow) % 4;
-      cell[k] = __byte_perm(row, 0, 0x4440 + byte) * 2 * kGroup + first_column() + byte;
-      g_wrap[k] = wrap_sign(atomicAdd(cells + cell[k], gh.g), gh.g);
-      h_wrap[k] = wrap_sign(atomicAdd(cells + cell[k] + kGroup, gh.h), gh.h);
+      int* cell = g_cell(row, k);
+      g_wrap[k] = wrap_sign(atomicAdd(cell, gh.g), gh.g);
+      h_wrap[k] = wrap_sign(atomicAdd(cell + kGroup, gh.h), gh.h);
       wraps |= g_wrap[k] | h_wrap[k];
     }
     if (wraps >= 0) return;
-    UNROLL for (int k = 0; k < 4; ++k) {
-      if (g_wrap[k] < 0) add_atomic(piece + cell[k], gh.g < 0 ? -(1LL << 32) : 1LL << 32);
-      if (h_wrap[k] < 0) add_atomic(piece + cell[k] + kGroup, 1LL << 32);
+    u32 wrapped = 0;
+    UNROLL for (int k = 0; k < 4; ++k) wrapped |= (g_wrap[k] < 0) << 2 * k | (h_wrap[k] < 0) << (2 * k + 1);
+    carry(wrapped, row, gh.g < 0);
+  }
+
+  // Bit 2k of `wrapped` is for the g cell of the row's k-th bin, and the next for its h cell.
+  __device__ void carry(u32 wrapped, Row rotated, bool g_fell) {
+    for (; wrapped; wrapped &= wrapped - 1) {
+      const u32 bit = __ffs(wrapped) - 1, k = bit / 2, is_h = bit % 2, bin = rotated >> 8 * k & 255;
+      const u32 column = first_column() + (rotation / 8 + k) % 4;
+      add_atomic(piece + ((2 * bin + is_h) * kGroup + column), g_fell && !is_h ? -(1LL << 32) : 1LL << 32);
     }
+  }
+
+  __device__ int* g_cell(Row rotated, int k) const {
+    return (int*)((u8*)cells + columns[k]) + __byte_perm(rotated, 0, 0x4440 + k) * 2 * kGroup;
   }
 
   // Each thread reads the cells that it clears in begin(), so no barrier is needed afterwards.
@@ -164,7 +190,7 @@ struct BlockHistogram {
       if (cells[i]) add_atomic(piece + i, cells[i]);
   }
 
-  __device__ static int first_column() { return threadIdx.x % kThreadsPerRow * 4; }
+  __device__ static u32 first_column() { return threadIdx.x % kThreadsPerRow * 4; }
 
   // Negative if before + value overflows.
   __device__ static int wrap_sign(int before, int value) {

@@ -10,6 +10,7 @@
   Same<Type>& name = *(Same<Type>*)name##_memory.get(sizeof(Type))
 #define UNROLL
 
+template <class T> inline T hoisted(T value) { return value; }
 inline int* dynamic_shared() { return (int*)lockstep::dynamic_memory.get(kHistogramBytes); }
 
 // ---- Barriers and warp operations. Inlining them all would only slow the build. ----
@@ -66,8 +67,10 @@ inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline i64 __double_as_longlong(double x) { return __builtin_bit_cast(i64, x); }
 inline double __longlong_as_double(i64 bits) { return __builtin_bit_cast(double, bits); }
+inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __popc(u32 x) { return __builtin_popcount(x); }
 inline int __clzll(i64 x) { return x ? __builtin_clzll(x) : 64; }
+inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) { return ((u64)high << 32 | low) >> shift % 32; }
 
 // Each of the selector's four low nibbles picks one of the eight bytes.
 inline u32 __byte_perm(u32 low, u32 high, u32 selector) {
