@@ -78,13 +78,22 @@ __device__ inline void search_piece(const Grower& s, const Branch& branch, int g
 }
 
 __device__ inline void subtract_piece(i64* __restrict from, const i64* __restrict piece, int n_bins) {
-  for (int i = threadIdx.x; i < n_bins * 2 * kGroup; i += blockDim.x) from[i] -= piece[i];
+  const int n_cells = n_bins * 2 * kGroup, step = blockDim.x;
+  for (int i = threadIdx.x; i < n_cells; i += step * kInFlight) {
+    i64 rest[kInFlight];
+    UNROLL for (int k = 0; k < kInFlight; ++k) {
+      const int at = k && i + k * step < n_cells ? i + k * step : i;
+      rest[k] = from[at] - piece[at];
+    }
+    UNROLL for (int k = 0; k < kInFlight; ++k)
+      if (i + k * step < n_cells) from[i + k * step] = rest[k];
+  }
 }
 
 // One candidate for each (branch, group) of the pass. First, for a larger sibling:
 //
 //   its piece, which still holds the parent's sums, -= the built piece
-KERNEL(evaluate_histograms, 256, Grower s, int pass) {
+KERNEL(evaluate_histograms, 512, Grower s, int pass) {
   const Pass tasks(s, pass);
   const Share share(2 * tasks.first, 2 * tasks.last);
   for (i64 task = share.begin; task < share.end; ++task) {

@@ -25,23 +25,25 @@ KERNEL(clear_histograms, 512, Grower s, int pass) {
 }
 
 __device__ inline void add_rows(BlockHistogram& sums, const u8* bins, const Pair* gh, const int* rows, int count) {
-  const int step = blockDim.x / BlockHistogram::kThreadsPerRow;
-  for (int i = threadIdx.x / BlockHistogram::kThreadsPerRow; i < count; i += step * kInFlight) {
-    const i64 ahead = rows[lesser(i + kPrefetchRows, count - 1)];
+  bins = hoisted(bins + BlockHistogram::first_column()), gh = hoisted(gh), rows = hoisted(rows);
+  const u32 step = blockDim.x / BlockHistogram::kThreadsPerRow, last = count - 1;
+  for (u32 i = threadIdx.x / BlockHistogram::kThreadsPerRow; i <= last; i += step * kInFlight) {
+    const i64 ahead = rows[lesser(i + kPrefetchRows, last)];
     prefetch(bins + ahead * kGroup), prefetch(gh + ahead);
     BlockHistogram::Row fetched[kInFlight];
     Pair pairs[kInFlight];
     UNROLL for (int k = 0; k < kInFlight; ++k) {
-      const i64 row = rows[lesser(i + k * step, count - 1)];
+      const u64 row = (u32)rows[lesser(i + k * step, last)];
       fetched[k] = BlockHistogram::fetch(bins + row * kGroup), pairs[k] = gh[row];
     }
+    // A test of the first row would make NVRTC put off its loads until the others have arrived.
     UNROLL for (int k = 0; k < kInFlight; ++k)
-      if (i + k * step < count) sums.add(fetched[k], pairs[k]);
+      if (k == 0 || i + k * step <= last) sums.add(fetched[k], pairs[k]);
   }
 }
 
 // Launch with kHistogramBytes of dynamic shared memory.
-KERNEL(build_histograms, 512, Grower s, int level, int pass) {
+KERNEL(build_histograms, 1024, Grower s, int level, int pass) {
   BlockHistogram sums;
   for_each_piece(s, pass, [&](const Branch& branch, int group, i64* piece, int begin, int end) {
     sums.begin(piece, s.group_bins[group], group_columns(s.bins, group), end - begin == size_of(branch));

@@ -17,7 +17,7 @@ __device__ inline void walk(Root root, const Route* routes, const double* values
   UNROLL for (u32& node : nodes) node = root.node;
   for (int level = 0; level < root.depth; ++level)
     UNROLL for (int k = 0; k < kWalkers; ++k) {
-      const Route& route = routes[nodes[k]];
+      const Route route = routes[nodes[k]];
       nodes[k] = route.left + goes_right(route, rows[route.column * stride + k]);
     }
   UNROLL for (int k = 0; k < kWalkers; ++k) margins[k] += values[nodes[k]];

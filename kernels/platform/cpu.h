@@ -23,6 +23,7 @@ constexpr int kWarp = 1, kMaxWarps = 1;
 constexpr int kInFlight = 1;  // prefetch() does that job here
 constexpr int kWalkers = 16;
 
+template <class T> inline T hoisted(T value) { return value; }
 inline void prefetch(const void* address) { __builtin_prefetch(address); }
 
 // ---- Lanes ----
@@ -118,6 +119,7 @@ struct BlockHistogram {
     piece = target, n_bins = bins, n_columns = columns, overwrite = alone, bound = 0;
   }
 
+  static int first_column() { return 0; }
   static Row fetch(const u8* row) { return row; }
 
   void add(Row row, Pair gh) {

@@ -4,7 +4,7 @@
 #ifdef __CUDACC__  // the lockstep build supplies these itself
 // Unless it is told how many blocks must fit, ptxas spills registers to fit one more.
 #define KERNEL(name, threads, ...) \
-  extern "C" __global__ void __launch_bounds__(threads, threads == 256 ? 3 : threads == 512 ? 2 : 1) name(__VA_ARGS__)
+  extern "C" __global__ void __launch_bounds__(threads, threads == 256 ? 3 : 1) name(__VA_ARGS__)
 #define SHARED(Type, name) __shared__ Same<Type> name
 __device__ inline int* dynamic_shared() {
   extern __shared__ int words[];
@@ -16,6 +16,11 @@ __device__ inline int* dynamic_shared() {
 __device__ inline u32 hoisted(u32 value) {
   asm volatile("" : "+r"(value));
   return value;
+}
+template <class T> __device__ inline T* hoisted(T* in_global_memory) {
+  asm volatile("" : "+l"(in_global_memory));
+  __builtin_assume(__isGlobal(in_global_memory));
+  return in_global_memory;
 }
 #endif
 
@@ -152,7 +157,7 @@ struct BlockHistogram {
     __syncthreads();
   }
 
-  __device__ static Row fetch(const u8* row) { return *(const u32*)(row + first_column()); }
+  __device__ static Row fetch(const u8* row) { return *(const u32*)row; }
 
   // Issues all eight atomics before looking at any result, then tests once for a wrap.
   __device__ void add(Row row, Pair gh) {
