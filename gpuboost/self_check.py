@@ -1,8 +1,10 @@
 """A few small fits whose every byte a GPU must reproduce before it is trusted."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
@@ -14,9 +16,11 @@ from gpuboost.inference import Predictor
 
 _ROWS, _FEATURES = 5_003, 37  # several blocks, two groups, and a partial tile of each
 
+Evidence = Iterator[tuple[str, bytes]]
 
-def evidence(backend: Backend) -> Iterator[tuple[str, bytes]]:
-    """The trees, scores and predictions of fits that reach every kernel."""
+
+def evidence(backend: Backend) -> Evidence:
+    """The trees, scores and predictions of fits that reach every kernel. Uses up the backend."""
     random = np.random.default_rng(0)
     values = random.normal(size=(_ROWS, _FEATURES)).astype(np.float32)
     signal = values[:, 0] * values[:, 35] + values[:, 3] + values[:, 4]
@@ -31,18 +35,21 @@ def evidence(backend: Backend) -> Iterator[tuple[str, bytes]]:
     table, padded_weights = Table(values), read_weights(weights, _ROWS)
     wide = Table(values.astype(np.float64, order="F"))
     bins = cut_and_bin(backend, table, None, 256, 1).with_rows(backend)
-    for objective, depth, labels in (
-        ("reg:squarederror", 7, signal),
-        ("binary:logistic", 2, signal > 0),
-        ("multi:softprob", 2, np.digitize(signal, [-1, 1])),
-    ):
+
+    def fit(name: str, objective: str, depth: int, labels: NDArray[Any]) -> Evidence:
         data = (bins, Labelled(_ROWS, read_labels(labels, _ROWS), padded_weights))
         boosting = Boosting(backend, {"objective": objective, "max_depth": depth}, data, [data])
         forest, scores = boosting.boost(2)
-        yield f"{objective} trees", forest.nodes.tobytes()
-        yield f"{objective} scores", np.array(scores).tobytes()
+        yield f"{name} trees", forest.nodes.tobytes()
+        yield f"{name} scores", np.array(scores).tobytes()
         model = Model(boosting.params, _FEATURES, None, boosting.base_margins, forest)
-        yield f"{objective} predictions", Predictor(model).predict(backend, wide, False).tobytes()
+        yield f"{name} predictions", Predictor(model).predict(backend, wide, False).tobytes()
+
+    yield from fit("regression", "reg:squarederror", 7, signal)
+    yield from fit("softmax", "multi:softprob", 2, np.digitize(signal, [-1, 1]))
+    # As on a large table, a block now takes several tiles, and the pool several passes.
+    backend.max_blocks = backend.pool_bytes = 1
+    yield from fit("logistic", "binary:logistic", 2, signal > 0)
 
 
 def first_difference(tested: Backend, trusted: Backend) -> str | None:

@@ -35,11 +35,12 @@ class Backend(ABC):
     device: str  # "cpu" or "cuda:N"
     pool_bytes: int  # the most that a fit may spend on histograms
     batch_bytes: int  # trees grow together while their histograms fit in this
+    max_blocks = 2**31 - 1  # in one launch
 
     def launch(self, name: str, tasks: int, /, **arguments: Any) -> Launch:
         """Describes a launch that has work for up to `tasks` blocks."""
         kernel = abi.kernels()[name]
-        blocks = max(1, min(tasks, self.resident_blocks(kernel)))
+        blocks = max(1, min(tasks, self.resident_blocks(kernel), self.max_blocks))
         return Launch(kernel, blocks, kernel.arguments.pack(arguments))
 
     def launch_on_rows(self, name: str, rows: int, /, **arguments: Any) -> Launch:

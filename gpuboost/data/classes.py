@@ -46,7 +46,8 @@ def find_classes(y: Any) -> NDArray[Any]:
 
 def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
     labels = _plain(y)
-    codes: NDArray[np.int16] = classes[:-1].searchsorted(labels).astype(np.int16)
+    places = labels == classes[1] if len(classes) == 2 else classes[:-1].searchsorted(labels)
+    codes: NDArray[np.int16] = places.astype(np.int16)
     good = (classes[codes] == labels).ravel()
     require(good, labels.ravel(), "y", "Evaluation labels must be classes of the training data")
     return codes
