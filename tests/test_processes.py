@@ -60,6 +60,29 @@ def test_a_forked_child_can_fit_and_so_can_its_parent():
     assert run(script) == "0 True"
 
 
+def test_a_child_forked_during_another_threads_fit_can_fit():
+    script = """
+        import threading
+        wide = np.random.default_rng(0).random((1000, 300))
+        data = gb.QuantileDMatrix(wide, wide[:, 0], device="cpu")
+        stop, statuses = threading.Event(), set()
+
+        def keep_training():
+            while not stop.is_set():
+                gb.train({"device": "cpu"}, data, 20)
+
+        threading.Thread(target=keep_training).start()
+        while len(statuses) < 30 and not any(status for _, status in statuses):
+            if (child := os.fork()) == 0:
+                signal.alarm(30)
+                os._exit(gb.train({"device": "cpu"}, data, 1).num_boosted_rounds() != 1)
+            statuses.add(os.waitpid(child, 0))
+        stop.set()
+        print({status for _, status in statuses})
+    """
+    assert run(script) == "{0}"
+
+
 def test_threads_share_a_model():
     p = Problem("multi:softprob", 3000, missing=0.1)
     trained = fit(p.X, p.y, p.params)

@@ -29,10 +29,12 @@ EXPORT int widest_build() {
 #endif
 }
 
-// GNU OpenMP hangs in a forked child unless its threads were released before the fork.
-// LLVM's, which defines KMP_VERSION_MAJOR, sees to that itself.
-#ifndef KMP_VERSION_MAJOR
 __attribute__((constructor)) static void survive_fork() {
+  // Another thread of the parent may be in the middle of a fit.
+  pthread_atfork(nullptr, nullptr, [] { memset(piece_locks, 0, sizeof piece_locks); });
+  // GNU OpenMP hangs in a forked child unless its threads were released before the fork.
+  // LLVM's, which defines KMP_VERSION_MAJOR, sees to that itself.
+#ifndef KMP_VERSION_MAJOR
   pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
-}
 #endif
+}

@@ -1,6 +1,7 @@
 // The block primitives for one CPU thread: barriers vanish, shared memory is the stack, and lanes
 // are the elements of a SIMD register. cuda.cuh gives the same names to a block of CUDA threads.
 #pragma once
+#include <sched.h>
 #include <string.h>
 
 #include "entry.h"
@@ -100,6 +101,8 @@ struct TwoEnded {
 
 // ---- Shared histogram ----
 
+alignas(64) static char piece_locks[61][64];  // one cache line each
+
 // One 64-bit add per (row, column) carries g in its high half and h in its low half. `bound` limits
 // what either half of any cell can hold, and the cells drain to the piece before it reaches 2^31.
 struct BlockHistogram {
@@ -153,9 +156,8 @@ struct BlockHistogram {
   }
 
   __attribute__((noinline)) static void drain(Cells& cells, i64* __restrict piece, int n_bins, bool overwrite) {
-    static char locks[61][64];  // one cache line each
-    char* lock = locks[(u64)piece / 512 % 61];
-    while (__atomic_test_and_set(lock, __ATOMIC_ACQUIRE)) {}
+    char* lock = piece_locks[(u64)piece / 512 % 61];
+    while (__atomic_test_and_set(lock, __ATOMIC_ACQUIRE)) sched_yield();
     for (int bin = 0; bin < n_bins; ++bin, piece += 2 * kGroup) {
       i64* __restrict both = cells.at[bin];
       if (overwrite) memset(piece, 0, 2 * kGroup * sizeof(i64));
