@@ -40,6 +40,10 @@ def with_forest(nodes, sizes=MODEL.forest.sizes):
     return native.dumps(replace(MODEL, forest=Forest(nodes, np.array(sizes))))
 
 
+def signed(document):
+    return json.dumps(document | {"crc32": native._checksum(document)}).encode()
+
+
 def test_truncated_files():
     assert all(is_refused(GOOD[:size]) for size in range(0, len(GOOD) - 1, 7))
 
@@ -50,7 +54,8 @@ def test_changed_bytes():
         content = bytearray(GOOD)
         content[rng.integers(len(GOOD))] ^= 1 << rng.integers(8)
         refused.append(is_refused(content))
-    assert 0.5 < np.mean(refused) < 1
+        assert refused[-1] or json.loads(content) == json.loads(GOOD)
+    assert np.mean(refused) > 0.9
 
 
 @pytest.mark.parametrize("section", [None, "params", "trees"])
@@ -59,9 +64,9 @@ def test_changed_and_missing_fields(section):
     fields, refused = document[section] if section else document, []
     for name, original in list(fields.items()):
         del fields[name]
-        refused.append(is_refused(json.dumps(document).encode()))
+        refused.append(is_refused(signed(document)))
         for fields[name] in ODD_VALUES:
-            refused.append(is_refused(json.dumps(document).encode()))
+            refused.append(is_refused(signed(document)))
         fields[name] = original
     assert np.mean(refused) > 0.5
 
@@ -110,9 +115,10 @@ def test_a_tree_too_deep_to_walk():
         (GOOD.replace(b'"version": 1', b'"version": 999'), "version is 999.*Upgrade"),
         (GOOD[:200], "cut short"),
         (b'{"learner": {}}', "not a gpuboost model"),
+        (b"{L\xb2learner", "not a gpuboost model"),
         (b"[" * 100_000, "cannot be loaded"),
     ],
-    ids=["newer", "truncated", "foreign", "nested"],
+    ids=["newer", "truncated", "foreign", "binary", "nested"],
 )
 def test_the_file_and_the_cause_are_named(content, cause, tmp_path):
     (tmp_path / "broken.json").write_bytes(content)

@@ -103,3 +103,10 @@ def test_loading_replaces_the_model_or_changes_nothing(booster):
     assert_equal(booster.predict(p.X), before)
     booster.load_model(other.save_raw())
     assert_equal(booster.predict(p.X), other.predict(p.X))
+
+
+def test_classes_beyond_int64_keep_their_values():
+    y = np.array([1, 2**64 - 1], np.uint64)
+    saved, loaded = gb.GPUBoostClassifier().fit([[0], [1]], y), gb.GPUBoostClassifier()
+    loaded.load_model(saved.get_booster().save_raw())
+    assert loaded.classes_.tolist() == y.tolist()

@@ -29,13 +29,15 @@ def _decode(text: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.frombuffer(base64.b64decode(text, validate=True), dtype)
 
 
-def _checksum(forest: Forest) -> int:
-    return zlib.crc32(forest.nodes.tobytes(), zlib.crc32(forest.sizes.astype(_SIZES).tobytes()))
+def _checksum(document: dict[str, Any]) -> int:
+    """Of every other field, however the file is indented or ordered."""
+    rest = {name: value for name, value in document.items() if name != "crc32"}
+    return zlib.crc32(json.dumps(rest, sort_keys=True, separators=(",", ":")).encode())
 
 
 def dumps(model: Model) -> bytes:
     forest, classes = model.forest, model.classes
-    document = {
+    document: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
         "params": model.params,
@@ -47,11 +49,11 @@ def dumps(model: Model) -> bytes:
         "base_margins": model.base_margins.tolist(),
         "best_score": model.best_score,
         "trees": {
-            "crc32": _checksum(forest),
             "sizes": _encode(forest.sizes.astype(_SIZES)),
             **{name: _encode(forest.nodes[name]) for name in _NODE_FIELDS},
         },
     }
+    document["crc32"] = _checksum(document)
     return json.dumps(document, indent=1, allow_nan=False).encode() + b"\n"
 
 
@@ -61,6 +63,8 @@ def loads(content: bytes | bytearray, source: str = "The model") -> Model:
         return _read(json.loads(content))
     except json.JSONDecodeError as error:
         cause = f"it is cut short or is not JSON ({error})"
+    except UnicodeDecodeError:
+        cause = "not a gpuboost model, which is JSON text"
     except KeyError as error:
         cause = f"the field {error} is missing"
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
@@ -70,11 +74,13 @@ def loads(content: bytes | bytearray, source: str = "The model") -> Model:
 
 def _read(document: Any) -> Model:
     expect(isinstance(document, dict) and document.get("format") == FORMAT, "not a gpuboost model")
-    if (version := document["version"]) != VERSION:
+    version = parameters.check("version", document["version"], parameters.whole(1, 2**31))
+    if version > VERSION:
         raise ValueError(
-            f"its format version is {version!r}, and this gpuboost reads up to {VERSION}. "
+            f"its format version is {version}, and this gpuboost reads up to {VERSION}. "
             "Upgrade gpuboost"
         )
+    expect(document["crc32"] == _checksum(document), "it is damaged, as its checksum is wrong")
     stored = document["params"]
     expect(isinstance(stored, dict), "params must be an object")
     params: dict[str, Any] = dict.fromkeys(stored)
@@ -114,7 +120,7 @@ def _read(document: Any) -> Model:
 
     forest = _read_forest(document["trees"])
     check_forest(forest, n_features, n_outputs)
-    classes = None if classes is None else np.array(classes)
+    classes = None if classes is None else _read_classes(classes)
     missing = None if missing is None else float(missing)
     base = np.array(base, np.float64)
     return Model(params, n_features, names, base, forest, score, classes, missing)
@@ -124,12 +130,15 @@ def _is_list(value: Any, *kinds: type) -> bool:
     return isinstance(value, list) and all(type(each) in kinds for each in value)
 
 
+def _read_classes(labels: list[Any]) -> NDArray[Any]:
+    past_int64 = _is_list(labels, int) and max(labels) >= 2**63  # NumPy would make these floats
+    return np.array(labels, np.uint64 if past_int64 else None)
+
+
 def _read_forest(trees: Any) -> Forest:
     fields = {name: _decode(trees[name], NODE[name]) for name in _NODE_FIELDS}
     nodes = np.empty(len(fields["feature"]), NODE)
     for name, values in fields.items():
         expect(len(values) == len(nodes), f"{name} has {len(values)} values for {len(nodes)} nodes")
         nodes[name] = values
-    forest = Forest(nodes, _decode(trees["sizes"], _SIZES))
-    expect(trees["crc32"] == _checksum(forest), "the trees are damaged, as their checksum is wrong")
-    return forest
+    return Forest(nodes, _decode(trees["sizes"], _SIZES))
