@@ -98,7 +98,14 @@ class DMatrix:
         return bin_with(backend, self.table, columns)
 
 
-class QuantileDMatrix(DMatrix):
+class Borrowed(DMatrix):
+    """A matrix that reads the caller's array, which must not change while it is in use."""
+
+    def _hold(self, table: Table) -> Table:
+        return table
+
+
+class QuantileDMatrix(Borrowed):
     """A table that is binned at once, with no copy of its values.
 
     It keeps a reference to `data`, and reads that again to predict, or to be binned with another
@@ -111,6 +118,7 @@ class QuantileDMatrix(DMatrix):
     """
 
     _backend: Backend
+    _bins: Bins
 
     def __init__(
         self,
@@ -131,18 +139,26 @@ class QuantileDMatrix(DMatrix):
             given = {"device": ref._backend.device} | agree(given, ref.settings())
         chosen = parameters.with_defaults(given)
         self._max_bin: int = chosen["max_bin"]
-        self._backend = open_backend(chosen["device"], self._n_threads, self.table.device)
-        try:
-            if isinstance(ref, QuantileDMatrix):
-                self._bins: Bins = super().bins_like(self._backend, ref._bins.columns)
-            else:
-                self._bins = super().own_bins(self._backend, self._max_bin, self._n_threads)
-        except BaseException:
-            self._backend.close()
-            raise
+        self._has_own_cuts = not isinstance(ref, QuantileDMatrix)
+        self._bin(chosen["device"], ref._bins.columns if isinstance(ref, QuantileDMatrix) else None)
 
-    def _hold(self, table: Table) -> Table:
-        return table
+    def _bin(self, device: str, columns: Columns | None) -> None:
+        backend = open_backend(device, self._n_threads, self.table.device)
+        try:
+            if columns is None:
+                bins = super().own_bins(backend, self._max_bin, self._n_threads)
+            else:
+                bins = super().bins_like(backend, columns)
+        except BaseException:
+            backend.close()
+            raise
+        self._backend, self._bins = backend, bins
+
+    def set_weight(self, weight: Any) -> None:
+        """Bins the values again, since weights count in the quantiles."""
+        super().set_weight(weight)
+        if self._has_own_cuts:
+            self._bin(self._backend.device, None)
 
     def settings(self) -> Mapping[str, Any]:
         return {"max_bin": self._max_bin}
@@ -158,13 +174,6 @@ class QuantileDMatrix(DMatrix):
         if columns is self._bins.columns:
             return self.own_bins(backend, self._max_bin, self._n_threads)
         return super().bins_like(backend, columns)
-
-
-class Borrowed(DMatrix):
-    """A matrix for the length of one fit, which needs neither a snapshot nor bins of its own."""
-
-    def _hold(self, table: Table) -> Table:
-        return table
 
 
 def agree(given: Mapping[str, Any], settled: Mapping[str, Any]) -> dict[str, Any]:

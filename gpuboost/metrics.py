@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gpuboost.data.labels import Labelled, require
 from gpuboost.objectives import Objective
 from gpuboost.params import unknown
 from gpuboost.tallies import Term
@@ -15,9 +16,15 @@ class Metric:
     term_name: str  # an enumerator of the kernels' Term
     is_multiclass: bool = False
     from_mean: Callable[[float], float] = float
+    needs_probabilities: bool = False  # as labels
 
     def term(self, objective: Objective) -> Term:
         return Term(self.term_name, objective.link)
+
+    def check_labels(self, data: Labelled, name: str) -> None:
+        if self.needs_probabilities:
+            good = (data.y >= 0) & (data.y <= 1)
+            require(good, data.y, name, f'eval_metric="{self.name}" needs labels in [0, 1]')
 
 
 METRICS = {
@@ -25,8 +32,8 @@ METRICS = {
     for each in (
         Metric("rmse", "kSquaredResidual", from_mean=math.sqrt),
         Metric("mae", "kAbsoluteResidual"),
-        Metric("logloss", "kLogLoss"),
-        Metric("error", "kWrongSide"),
+        Metric("logloss", "kLogLoss", needs_probabilities=True),
+        Metric("error", "kWrongSide", needs_probabilities=True),
         Metric("mlogloss", "kClassLogLoss", is_multiclass=True),
         Metric("merror", "kWrongClass", is_multiclass=True),
     )

@@ -121,3 +121,11 @@ def test_a_matrix_serves_several_fits_and_new_labels(matrix):
     assert_same_model(gb.train({}, data, 5), gb.train({}, data, 5))
     data.set_label(-p.y)
     assert_same_model(gb.train({}, data, 5), fit(p.X, -p.y))
+
+
+def test_new_weights_give_a_quantile_dmatrix_new_cuts():
+    p = Problem(weighted=True)
+    data = gb.QuantileDMatrix(p.X, p.y, weight=p.X[:, 0] > 0)
+    data.set_weight(p.weights)
+    fresh = gb.QuantileDMatrix(p.X, p.y, weight=p.weights)
+    assert_same_model(gb.train({}, data), gb.train({}, fresh))

@@ -156,3 +156,26 @@ def test_estimators_refuse_unknown_parameters():
         gb.GPUBoostRegressor(n_estimator=3)
     with pytest.raises(ValueError, match="Did you mean 'max_depth'"):
         gb.GPUBoostRegressor().set_params(max_dept=3)
+
+
+class Frame:
+    """Just enough of a data frame."""
+
+    columns, dtypes = ("size", "shop"), ("float64", "category")
+
+    def __array__(self, dtype=None, copy=None):
+        return X[:, :2]
+
+
+def test_categories_and_strings_are_not_read_as_numbers():
+    with pytest.raises(ValueError, match="Column 'shop' of X is category"):
+        gb.DMatrix(Frame())
+    with pytest.raises(ValueError, match="holds strings"):
+        gb.DMatrix(np.array([[0.5, "1"]], object))
+
+
+@pytest.mark.parametrize("metric", ["logloss", "error"])
+def test_a_binary_metric_refuses_other_labels(metric):
+    data = gb.DMatrix(X, spoiled(Y, 2))
+    with pytest.raises(ValueError, match=rf"{metric}.*\[0, 1\].*y\[17\] is 2"):
+        gb.train({"eval_metric": metric}, data, 1, [(data, "train")])

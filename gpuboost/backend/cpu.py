@@ -15,6 +15,7 @@ from gpuboost.backend.base import Backend, Launch, table_at
 BUILDS = ("baseline", "avx2", "avx512")
 _CACHE_LINE = 64
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
+_BYTES_BETWEEN_SIGNAL_CHECKS = 32 << 20
 _LAUNCH = np.dtype([("entry", "u8"), ("record", "u8"), ("blocks", "i4"), ("threads", "i4")])
 
 
@@ -76,7 +77,9 @@ class CpuBackend(Backend):
         return Buffer(memory.address + -memory.address % _CACHE_LINE, size, dtype)
 
     def clear(self, buffer: Buffer) -> None:
-        ctypes.memset(buffer.address, 0, buffer.nbytes)
+        for start in range(0, buffer.nbytes, _BYTES_BETWEEN_SIGNAL_CHECKS):
+            size = min(_BYTES_BETWEEN_SIGNAL_CHECKS, buffer.nbytes - start)
+            ctypes.memset(buffer.address + start, 0, size)
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         array = np.ascontiguousarray(array)

@@ -23,7 +23,8 @@ def require(good: NDArray[np.bool_], values: NDArray[Any], name: str, rule: str)
     """Raises, with the count and the first offender, unless every value is good."""
     if not good.all():
         row, count = good.argmin(), good.size - np.count_nonzero(good)
-        raise ValueError(f"{rule}, but {name}[{row}] is {values[row]} ({count:,} in all).")
+        value = repr(str(values[row])) if isinstance(values[row], str) else values[row]
+        raise ValueError(f"{rule}, but {name}[{row}] is {value} ({count:,} in all).")
 
 
 def one_per_row(array: NDArray[Any], n_rows: int, name: str) -> NDArray[Any]:

@@ -15,13 +15,36 @@ FEATURE_LIMIT = 2**22
 CHUNK_CELLS = 2**22
 
 
+def _column_names(values: Any) -> Any:
+    """Those of a data frame. An Arrow table's `columns` are its data."""
+    return getattr(values, "column_names" if hasattr(values, "num_columns") else "columns", None)
+
+
+def _refuse_categories(values: Any, name: str) -> None:
+    """NumPy would turn a frame's numeric categories into ordered numbers without a word."""
+    if (names := _column_names(values)) is None:
+        return
+    dtypes = values.dtypes if hasattr(values, "dtypes") else values.schema.types
+    for column, dtype in zip(names, dtypes, strict=True):
+        if str(dtype).lower().startswith(("categor", "dictionary", "enum", "str")):
+            raise ValueError(
+                f"Column {column!r} of {name} is {dtype}, but only numbers are supported. "
+                "Encode it first."
+            )
+
+
 def as_numbers(values: Any, name: str) -> Any:
     """A NumPy or CuPy array of real numbers: `values` itself where possible."""
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is a sparse matrix, which is not supported. Pass its .toarray().")
+    if hasattr(values, "num_row"):
+        raise TypeError(f"{name} must be an array here, not a DMatrix.")
+    _refuse_categories(values, name)
     try:
         array = values if arrays.on_gpu(values) else np.asarray(values)
         if array.dtype.kind == "O":
+            if str in set(map(type, array.flat)):  # "1" would convert, but may be a category
+                raise ValueError("it holds strings")
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
@@ -54,7 +77,7 @@ class Table:
         if missing is not None and not isinstance(missing, Real):
             raise ValueError(f"missing must be a number, but is {missing!r}.")
         self.missing = None if missing is None or np.isnan(missing) else float(missing)
-        self.names = self._check_names(getattr(values, "columns", None) if names is None else names)
+        self.names = self._check_names(_column_names(values) if names is None else names)
         self.device = arrays.device_of(self.array)
         arrays.settle(self.array)
 
@@ -69,8 +92,13 @@ class Table:
         return names
 
     def snapshot(self) -> "Table":
-        with arrays.near(self.array):
-            return Table(self.array.copy(order="K"), self.missing, self.names)
+        if self.device != "cpu":
+            with arrays.near(self.array):
+                return Table(self.array.copy(order="K"), self.missing, self.names)
+        copy, step = np.empty_like(self.array), max(1, CHUNK_CELLS // self.n_features)
+        for start in range(0, self.n_rows, step):  # in pieces, to let a Ctrl-C through
+            copy[start : start + step] = self.array[start : start + step]
+        return Table(copy, self.missing, self.names)
 
     def require_features(self, n_features: int, names: list[str] | None, what: str) -> None:
         """Checks that this table, called `what`, has the features of the training data."""

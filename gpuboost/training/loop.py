@@ -135,7 +135,7 @@ def _check_labels(
     """Each matrix's labels, checked before any long work. Settles `num_class` in `given`."""
     chosen = parameters.with_defaults(given)
     objective = find_objective(chosen["objective"])
-    find_metrics(chosen["eval_metric"], objective)
+    metrics = find_metrics(chosen["eval_metric"], objective)
     labels = {dtrain: dtrain.labelled("The training data")}
     n_outputs = objective.count_outputs(labels[dtrain], chosen["num_class"])
     if objective.is_multiclass:
@@ -145,4 +145,6 @@ def _check_labels(
         if matrix not in labels:
             labels[matrix] = matrix.labelled(f"Evaluation set {name!r}")
             objective.check_labels(labels[matrix], n_outputs, f"{name}'s y")
+        for metric in metrics:
+            metric.check_labels(labels[matrix], f"{name}'s y")
     return labels
