@@ -117,8 +117,10 @@ class Booster:
         _ = self.best_score
         return self.num_boosted_rounds() - 1
 
-    def save_raw(self) -> bytearray:
+    def save_raw(self, raw_format: str = "json") -> bytearray:
         """The bytes of the model file."""
+        if raw_format != "json":
+            raise ValueError(f'raw_format must be "json", but is {raw_format!r}.')
         return bytearray(native.dumps(self.model))
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:

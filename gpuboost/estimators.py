@@ -21,7 +21,7 @@ from gpuboost.matrix import Borrowed
 from gpuboost.objectives import find_objective
 from gpuboost.training import train
 
-_OWN = {
+_OWN: dict[str, Any] = {
     "n_estimators": 100,
     "early_stopping_rounds": None,
     "missing": np.nan,
@@ -31,7 +31,7 @@ _DEFAULTS = _OWN | {name: None for name in parameters.BY_NAME if not keyword.isk
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    n_estimators: int
+    n_estimators: int | None
     early_stopping_rounds: int | None
     missing: float
 
@@ -53,11 +53,32 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def set_params(self, **params: Any) -> Self:
+        """A parameter replaces its alias. `device` and `n_jobs` also apply to a fitted model."""
+        if "lambda" in params:
+            params["reg_lambda"] = params.pop("lambda")
         for name, value in params.items():
-            if name not in (*_DEFAULTS, "lambda"):
+            if parameters.is_switched_off(name, value):
+                continue
+            if name not in _DEFAULTS:
                 raise parameters.unknown("parameter", name, _DEFAULTS)
-            setattr(self, "reg_lambda" if name == "lambda" else name, value)
+            if value is not None and (parameter := parameters.BY_NAME.get(name)):
+                for twin in {parameter.name, *parameter.aliases} & _DEFAULTS.keys() - params.keys():
+                    setattr(self, twin, None)
+            setattr(self, name, value)
+        if hasattr(self, "booster_") and params.keys() & {"device", "n_jobs", "nthread"}:
+            self._place_booster()
         return self
+
+    def _place_booster(self, keep_gpu: bool = True) -> None:
+        now = parameters.with_defaults(self._given())
+        device = now["device"] if keep_gpu or now["device"] == "cpu" else "auto"
+        self.booster_.set_param({"device": device, "n_jobs": now["n_jobs"]})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that was fitted on a GPU may be opened on a machine without one."""
+        super().__setstate__(state)
+        if hasattr(self, "booster_"):
+            self._place_booster(keep_gpu=False)
 
     def _given(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in _DEFAULTS if name not in _OWN}
@@ -107,7 +128,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         booster = train(
             params,
             data,
-            self.n_estimators,
+            _OWN["n_estimators"] if self.n_estimators is None else self.n_estimators,
             [(each, f"validation_{i}") for i, each in enumerate(evals)],
             early_stopping_rounds=self.early_stopping_rounds,
             evals_result=scores,
@@ -120,13 +141,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _adopt(self, booster: Booster, scores: dict[str, Any]) -> None:
         self.booster_, self.evals_result_ = booster, scores
         self.n_features_in_ = booster.num_features()
+        self._place_booster()
 
     def _predict(self, X: Any, margin: bool = False) -> Any:
-        booster = self.get_booster()
-        now = parameters.with_defaults(self._given())  # set_params may have moved it since the fit
-        booster.set_param({name: now[name] for name in ("device", "n_jobs")})
         kind = "margin" if margin else "value"
-        return booster.inplace_predict(X, predict_type=kind, missing=self.missing)
+        return self.get_booster().inplace_predict(X, predict_type=kind, missing=self.missing)
 
     def _host_score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
         """scikit-learn's metrics take no GPU arrays."""

@@ -65,7 +65,8 @@ def _choice(*names: str) -> Values:
 
 _AMOUNT = Values(f"a number from 0 to {LARGEST:g}", _not_negative)
 _DEVICE = Values(
-    '"auto", "cpu", "cuda" or "cuda:N"', lambda value: _text(value, r"auto|cpu|cuda(:[0-9]+)?")
+    '"auto", "cpu", "cuda" or "cuda:N"',
+    lambda value: _text(value, r"auto|cpu|(cuda|gpu)(:[0-9]+)?").replace("gpu", "cuda"),
 )
 
 
@@ -121,12 +122,14 @@ PARAMETERS = (
               "0 hides the progress bar.", in_model=False),
 )
 
-_XGBOOST_ONLY = (
-    "colsample_bylevel", "colsample_bynode", "colsample_bytree", "interaction_constraints",
-    "max_cat_threshold", "max_cat_to_onehot", "max_delta_step", "max_leaves",
-    "monotone_constraints", "multi_strategy", "num_parallel_tree", "sampling_method",
-    "scale_pos_weight", "subsample",
-)
+# Features of XGBoost that gpuboost lacks, each with the one value that asks for nothing.
+_SWITCHED_OFF = {
+    "colsample_bylevel": 1, "colsample_bynode": 1, "colsample_bytree": 1,
+    "interaction_constraints": None, "max_cat_threshold": 64, "max_cat_to_onehot": 4,
+    "max_delta_step": 0, "max_leaves": 0, "monotone_constraints": None,
+    "multi_strategy": "one_output_per_tree", "num_parallel_tree": 1, "sampling_method": "uniform",
+    "scale_pos_weight": 1, "subsample": 1,
+}
 # fmt: on
 
 BY_NAME = {name: each for each in PARAMETERS for name in (each.name, *each.aliases)}
@@ -136,11 +139,18 @@ IN_MODEL = tuple(each.name for each in PARAMETERS if each.in_model)
 def unknown(what: str, name: object, known: Iterable[str]) -> ValueError:
     """The error for a name that isn't one of `known`."""
     known = list(known)
-    if what == "parameter" and name in _XGBOOST_ONLY:
-        return ValueError(f"gpuboost does not support XGBoost's parameter {name!r}.")
     nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.7)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(sorted(known))}."
     return ValueError(f"Unknown {what} {name!r}. {advice}")
+
+
+def is_switched_off(name: str, value: Any) -> bool:
+    """Whether this turns off a feature that gpuboost lacks. Turning one on is an error."""
+    if name not in _SWITCHED_OFF:
+        return False
+    if value is None or (np.isscalar(value) and value == _SWITCHED_OFF[name]):
+        return True
+    raise ValueError(f"gpuboost does not support XGBoost's parameter {name!r}.")
 
 
 def check(name: str, value: Any, values: Values) -> Any:
@@ -154,6 +164,8 @@ def parse(given: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -> dict[s
     """The parameters that were set, checked and under their main names. None means unset."""
     parsed: dict[str, Any] = {}
     for name, value in given.items() if isinstance(given, Mapping) else given or ():
+        if is_switched_off(name, value):
+            continue
         if name not in BY_NAME:
             raise unknown("parameter", name, BY_NAME)
         if value is None:

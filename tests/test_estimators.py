@@ -155,3 +155,28 @@ def test_a_second_fit_forgets_the_first():
     model = GPUBoostClassifier(n_estimators=3).fit(first.X, first.y).fit(second.X, second.y)
     fresh = GPUBoostClassifier(n_estimators=3).fit(second.X, second.y)
     assert_same_model(model.get_booster(), fresh.get_booster())
+
+
+def test_a_model_fitted_on_a_gpu_predicts_after_unpickling_without_one():
+    p = Problem()
+    model = GPUBoostRegressor(n_estimators=3).fit(p.X, p.y)
+    expected = model.predict(p.X)
+    model.set_params(device="cuda:99")
+    with pytest.raises(gb.DeviceError):
+        model.predict(p.X)
+    assert_equal(pickle.loads(pickle.dumps(model)).predict(p.X), expected)
+    model.get_booster().set_param({"device": "cpu"})
+    assert_equal(model.predict(p.X), expected)
+
+
+def test_a_parameter_replaces_its_alias():
+    model = GPUBoostRegressor(learning_rate=0.3).set_params(eta=0.1)
+    assert (model.learning_rate, model.eta) == (None, 0.1)
+
+
+def test_xgboost_settings_that_ask_for_nothing_are_accepted():
+    p, off = Problem(), {"subsample": 1.0, "max_leaves": 0, "monotone_constraints": None}
+    model = GPUBoostRegressor(n_estimators=None, **off).fit(p.X, p.y)
+    assert_same_model(model.get_booster(), fit(p.X, p.y, off, 100))
+    with pytest.raises(ValueError, match=r"does not support.*subsample"):
+        GPUBoostRegressor(subsample=0.5)
