@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
 from gpuboost.data.bins import Binner, Bins
 from gpuboost.data.columns import Columns
-from gpuboost.data.table import CHUNK_CELLS, Table
+from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import Model
 from gpuboost.objectives import find_objective
 from gpuboost.params import DEPTH_LIMIT
@@ -90,7 +90,10 @@ class Predictor:
             n_rows = len(chunk)
             walk = backend.launch(
                 "add_trees",
-                min(margins.size // 64, n_rows * self.steps_per_row // _STEPS_PER_BLOCK),
+                min(
+                    margins.size // abi.constants()["kRowBlock"],
+                    n_rows * self.steps_per_row // _STEPS_PER_BLOCK,
+                ),
                 bins=bins.struct() | {"n_rows": n_rows},
                 n_trees=len(model.forest),
                 **shared,
@@ -115,4 +118,4 @@ class Predictor:
             rows = min(rows, _CPU_CHUNK_STEPS // self.steps_per_row)
         else:
             rows *= 8  # a GPU needs more rows to fill it
-        return max(1, min(table.n_rows, max(64, rows)))
+        return max(1, min(table.n_rows, max(LEAST_CHUNK_ROWS, rows)))

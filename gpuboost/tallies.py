@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.labels import Labelled
-
-_EXPONENT_LIMIT = 900
 
 
 class Term(NamedTuple):
@@ -66,9 +64,9 @@ class Targets:
         return [each / self.total_weight for each in self.sums(terms)]
 
 
-def total(tally: np.void | Any) -> float:
+def total(tally: np.void) -> float:
     largest, high, low = tally.item()
-    exponent = (largest >> 52) - 1023
-    if exponent > _EXPONENT_LIMIT:
+    exponent, limit = (largest >> 52) - 1023, abi.constants()["kTallyRange"]
+    if exponent > limit:
         return math.inf
-    return math.ldexp((high << 31) + low, max(exponent, -_EXPONENT_LIMIT) - 61)
+    return math.ldexp((high << 31) + low, max(exponent, -limit) - 61)

@@ -21,6 +21,8 @@ __device__ inline Route route_of(int column, int bin, bool missing_left, int lef
 }
 __device__ inline bool goes_right(const Route& route, u8 bin) { return (u8)(bin - route.shift) > route.limit; }
 
+__device__ inline int size_of(const Branch& branch) { return branch.end - branch.begin; }
+
 __device__ inline Pair* pairs_of(const Grower& s, int tree) { return s.gh + s.trees[tree].output * s.bins.stride; }
 
 __device__ inline int* rows_of(const Grower& s, int level) { return s.rows + level % 2 * s.n_trees * s.bins.stride; }

@@ -37,7 +37,8 @@ __device__ inline Real term_of(const Targets& targets, i64 row, int term, int li
 KERNEL(tally_terms, 256, Targets targets, int term, int link, int wanted, int second, Tally* tallies,
        const Counters* counters) {
   Tally& tally = tallies[counters ? counters->round : 0];
-  const double scale = second ? power_of_two(30 - clamp<i64>((i64)(tally.largest >> 52) - 1023, -900, 900)) : 0;
+  const i64 exponent = second ? (i64)(tally.largest >> 52) - 1023 : 0;
+  const double scale = power_of_two(30 - clamp<i64>(exponent, -kTallyRange, kTallyRange));
   Whole largest{}, high{}, low{};
   for_each_row(targets.stride, [&](i64 row) {
     const Real value = load(targets.weights + row) * term_of(targets, row, term, link, wanted);

@@ -9,8 +9,6 @@
 
 constexpr int kJobCost = 512;  // writing a piece costs about as much as adding this many rows
 
-__device__ inline int size_of(const Branch& branch) { return branch.end - branch.begin; }
-
 __device__ inline void open_roots(const Grower& s) {
   for (int t = threadIdx.x; t < s.n_trees; t += blockDim.x) {
     const Tree& tree = s.trees[t];

@@ -13,6 +13,7 @@ constexpr int kGroup = 32;       // columns that share a 32-byte row and a histo
 constexpr int kRowBlock = 64;    // per-row arrays are padded to a multiple of this
 constexpr int kSmallNode = 32;   // a node with no more rows is searched without a histogram
 constexpr int kExponents = 256;  // values of a float32's exponent field
+constexpr int kTallyRange = 900;  // a tally's largest term counts as at least 2^-900; past 2^900, as infinite
 constexpr int kHistogramBytes = 65536;  // dynamic shared memory of build_histograms
 
 enum Loss { kSquaredError, kLogistic, kSoftmax };

@@ -11,7 +11,7 @@ from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
-from gpuboost.data.table import CHUNK_CELLS, Table
+from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,9 @@ class Binner:
 
     def fill(self, table: Table) -> list[int]:
         """Bins the whole table, and returns the watched features that held a new value."""
-        for first_row, chunk in table.chunks(max(64, CHUNK_CELLS // table.n_features)):
+        for first_row, chunk in table.chunks(
+            max(LEAST_CHUNK_ROWS, CHUNK_CELLS // table.n_features)
+        ):
             self._backend.run(self.launch(chunk, first_row))
         self._backend.wait()
         if (strays := self._arguments["strays"]) is None:

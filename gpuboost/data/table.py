@@ -13,6 +13,7 @@ from gpuboost.backend import arrays
 ROW_LIMIT = 2**30
 FEATURE_LIMIT = 2**22
 CHUNK_CELLS = 2**22
+LEAST_CHUNK_ROWS = 64  # however wide the table
 
 
 def _column_names(values: Any) -> Any:
