@@ -18,7 +18,8 @@ LEAST_CHUNK_ROWS = 64  # however wide the table
 
 def _column_names(values: Any) -> Any:
     """Those of a data frame. An Arrow table's `columns` are its data."""
-    return getattr(values, "column_names" if hasattr(values, "num_columns") else "columns", None)
+    is_arrow = hasattr(type(values), "column_names")
+    return getattr(values, "column_names" if is_arrow else "columns", None)
 
 
 def _refuse_categories(values: Any, name: str) -> None:
@@ -36,9 +37,9 @@ def _refuse_categories(values: Any, name: str) -> None:
 
 def as_numbers(values: Any, name: str) -> Any:
     """A NumPy or CuPy array of real numbers: `values` itself where possible."""
-    if hasattr(values, "toarray"):
+    if hasattr(type(values), "toarray"):
         raise TypeError(f"{name} is a sparse matrix, which is not supported. Pass its .toarray().")
-    if hasattr(values, "num_row"):
+    if hasattr(type(values), "num_row"):
         raise TypeError(f"{name} must be an array here, not a DMatrix.")
     _refuse_categories(values, name)
     try:
