@@ -1,5 +1,6 @@
 """Each library's classifier, with settings as equal as they can be made."""
 
+import json
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -81,6 +82,14 @@ TAKE_CUPY = ("gpuboost", "xgboost")
 
 def make_classifier(name: str, settings: Settings) -> Any:
     return MAKERS[name](import_module(name), settings)
+
+
+def require_device(name: str, fitted: Any, device: str) -> None:
+    """XGBoost falls back to the CPU when it can't use the GPU, which would flatter us."""
+    if name == "xgboost":
+        used = json.loads(fitted.get_booster().save_config())["learner"]["generic_param"]["device"]
+        if not used.startswith(device):
+            raise RuntimeError(f"it fell back from {device} to {used}")
 
 
 def version(name: str) -> str:

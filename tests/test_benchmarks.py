@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks import fit, profile
+from benchmarks import fit, libraries, profile
 from gpuboost.backend import abi
 
 
@@ -20,3 +20,9 @@ def test_profile_lists_the_kernels_of_a_round(capsys):
     profile.main(["--shape", "500,8,3"])
     listed = set(capsys.readouterr().out.split()) & set(abi.kernels())
     assert {"compute_gradients", "build_histograms", "partition_rows", "add_trees"} <= listed
+
+
+def test_a_peer_on_the_wrong_device_is_not_timed():
+    fitted = pytest.importorskip("xgboost").XGBClassifier(n_estimators=1).fit([[0], [1]], [0, 1])
+    with pytest.raises(RuntimeError, match="fell back from cuda to cpu"):
+        libraries.require_device("xgboost", fitted, "cuda")
