@@ -39,7 +39,7 @@ def check_forest(forest: Forest, n_features: int, n_outputs: int) -> None:
     # In level order, a tree's k-th split has children 2k + 1 and 2k + 2. So if each node comes
     # after its parent and all children exist, there is no cycle and no orphan.
     splits = feature >= 0
-    before = np.cumsum(splits) - splits
+    before: NDArray[np.int64] = np.cumsum(splits) - splits
     next_child = 1 + 2 * (before - before[roots])
     every_node(places < next_child, "has no parent")
     every_node(nodes["left"] == np.where(splits, next_child, 0), "has a child out of order")
