@@ -34,11 +34,12 @@ class Boosting:
 
         # An evaluation set that is the training set shares its margins.
         self._train = Targets(backend, data, n_outputs)
-        others = [
-            (each, Targets(backend, each[1], n_outputs)) for each in evals if each is not train
-        ]
-        walked = [(train, self._train), *others]
-        self._evals = [next(found for own, found in walked if own is each) for each in evals]
+        walked, scored_sets = [(bins, self._train)], []
+        for each in evals:
+            targets = self._train if each is train else Targets(backend, each[1], n_outputs)
+            scored_sets.append(targets)
+            if each is not train:
+                walked.append((each[0], targets))
 
         mean_weight = self._train.total_weight / int(np.count_nonzero(data.weights))
         self.params = parameters.with_defaults(given, mean_weight)
@@ -49,7 +50,7 @@ class Boosting:
         grower = Grower(backend, bins, n_outputs, self.params)
         self.store = grower.store
         self.max_rounds = self.store.max_rounds
-        self._scored = [(targets, metric) for targets in self._evals for metric in self.metrics]
+        self._scored = [(targets, metric) for targets in scored_sets for metric in self.metrics]
         self._tallies = backend.zeros(len(self._scored) * self.max_rounds, "Tally")
 
         gradients = backend.launch_on_rows(
@@ -60,7 +61,7 @@ class Boosting:
             gh=grower.gh,
         )
         launches = [gradients, *grower.grow()]
-        launches += [grower.add_to_margins(each[0], targets.margins) for each, targets in walked]
+        launches += [grower.add_to_margins(rows, targets.margins) for rows, targets in walked]
         for i, (targets, metric) in enumerate(self._scored):
             tallies = self._tallies[i * self.max_rounds :]
             launches += targets.tally(metric.term(objective), tallies, self.store.counters)

@@ -134,13 +134,15 @@ class QuantileDMatrix(Borrowed):
         if self.num_row() == 0:
             raise ValueError("A QuantileDMatrix needs at least one row.")
         given = parameters.parse({"max_bin": max_bin, "device": device})
+        columns = None
         if isinstance(ref, QuantileDMatrix):
+            columns = ref._bins.columns
             self.table.require_features(ref.num_col(), ref.feature_names, "X")
             given = {"device": ref._backend.device} | agree(given, ref.settings())
         chosen = parameters.with_defaults(given)
         self._max_bin: int = chosen["max_bin"]
-        self._has_own_cuts = not isinstance(ref, QuantileDMatrix)
-        self._bin(chosen["device"], ref._bins.columns if isinstance(ref, QuantileDMatrix) else None)
+        self._has_own_cuts = columns is None
+        self._bin(chosen["device"], columns)
 
     def _bin(self, device: str, columns: Columns | None) -> None:
         backend = open_backend(device, self._n_threads, self.table.device)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gpuboost.data.labels import Labelled, require
+from gpuboost.data.labels import Labelled
 from gpuboost.objectives import Objective
 from gpuboost.params import unknown
 from gpuboost.tallies import Term
@@ -23,8 +23,7 @@ class Metric:
 
     def check_labels(self, data: Labelled, name: str) -> None:
         if self.needs_probabilities:
-            good = (data.y >= 0) & (data.y <= 1)
-            require(good, data.y, name, f'eval_metric="{self.name}" needs labels in [0, 1]')
+            data.require_probabilities(name, f'eval_metric="{self.name}" needs labels in [0, 1]')
 
 
 METRICS = {

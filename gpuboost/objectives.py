@@ -74,7 +74,7 @@ class Objective:
             require(good, y, name, f"{needs} whole labels from 0 to {n_outputs - 1}")
         elif self.loss == "kLogistic":
             advice = 'for more than two classes, use "multi:softprob"'
-            require((y >= 0) & (y <= 1), y, name, f"{needs} labels in [0, 1] ({advice})")
+            data.require_probabilities(name, f"{needs} labels in [0, 1] ({advice})")
         elif 0 < (size := max(-y.min(), y.max())) < 1 / LARGEST:
             raise ValueError(f"Labels of size {size:g} are too small to fit. Multiply them.")
         elif size > 0 and size * (weight := float(data.weights.max())) < 1 / LARGEST:

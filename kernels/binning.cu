@@ -1,5 +1,9 @@
 // Turns raw values into bins.
 
+template <class T> __device__ inline void read_values(const T* from, i64 step, int count, double* to) {
+  for (int k = 0; k < count; ++k) to[k] = from[k * step];
+}
+
 // An integer that orders as x does, and compares several times faster. NaN gets the lowest.
 __device__ inline u64 order_key(double x) {
   const i64 bits = bits_of(x + 0.0);  // which turns -0.0 into 0.0
@@ -37,10 +41,9 @@ KERNEL(bin_values, 256, Table table, int first_row, Bins bins, const int* featur
     double x[kStrip];
     u64 keys[kStrip] = {};
     u8 found[kStrip];
-    with_values(table, [&](auto* values) {
-      values += begin * table.row_step + features[column] * table.feature_step;
-      for (int k = 0; k < count; ++k) x[k] = values[k * table.row_step];
-    });
+    const i64 first = begin * table.row_step + features[column] * table.feature_step;
+    if (table.is_double) read_values((const double*)table.data + first, table.row_step, count, x);
+    else read_values((const float*)table.data + first, table.row_step, count, x);
     for (int k = 0; k < count; ++k) keys[k] = order_key(x[k]);
     find_bins(heaps + column * kBins, n_bins[column], keys, count, found);
     u8* out = bins.by_column + column * bins.stride + first_row + begin;

@@ -1,12 +1,6 @@
 // Where things are in the buffers of types.cuh.
 #pragma once
 
-// Calls visit with the table's values in their own precision.
-template <class Visit> __device__ inline void with_values(const Table& table, Visit visit) {
-  if (table.is_double) visit((const double*)table.data);
-  else visit((const float*)table.data);
-}
-
 __device__ inline u8* group_rows(const Bins& bins, int group) {
   return bins.by_row + group * bins.stride * kGroup;
 }

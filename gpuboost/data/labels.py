@@ -27,17 +27,14 @@ def require(good: NDArray[np.bool_], values: NDArray[Any], name: str, rule: str)
         raise ValueError(f"{rule}, but {name}[{row}] is {value} ({count:,} in all).")
 
 
-def one_per_row(array: NDArray[Any], n_rows: int, name: str) -> NDArray[Any]:
+def _column(values: Any, n_rows: int, name: str) -> NDArray[Any]:
+    array = arrays.to_host(as_numbers(values, name))
     if array.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} must have one value for each of the {n_rows:,} rows, "
             f"but its shape is {array.shape}."
         )
     return array.reshape(n_rows)
-
-
-def _column(values: Any, n_rows: int, name: str) -> NDArray[Any]:
-    return one_per_row(arrays.to_host(as_numbers(values, name)), n_rows, name)
 
 
 def read_labels(values: Any, n_rows: int) -> NDArray[np.float64]:
@@ -77,6 +74,9 @@ class Labelled:
     @property
     def y(self) -> NDArray[np.float64]:
         return self.labels[: self.n_rows]
+
+    def require_probabilities(self, name: str, rule: str) -> None:
+        require((self.y >= 0) & (self.y <= 1), self.y, name, rule)
 
     def label_range(self) -> tuple[float, float]:
         """Of the rows that have weight."""
