@@ -47,10 +47,10 @@ def profile(backend: Backend, shape: Shape, threads: int) -> None:
     whole = seconds(backend, partial(boost, TIMED_ROUNDS)) / TIMED_ROUNDS
     print(
         f"\n{shape}: binning {binning * 1e3:.0f} ms; "
-        f"{whole * 1e3:.3f} ms and {len(boosting.launches)} launches a round"
+        f"{whole * 1e3:.3f} ms and {len(boosting.steps)} launches a round"
     )
 
-    replays = [(each.kernel.name, backend.record([each])) for each in boosting.launches]
+    replays = [(each.kernel.name, backend.record([each])) for each in boosting.steps]
     spent: Counter[str] = Counter()
     for _ in range(TIMED_ROUNDS):
         for name, replay in replays:

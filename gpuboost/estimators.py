@@ -57,8 +57,6 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if "lambda" in params:
             params["reg_lambda"] = params.pop("lambda")
         for name, value in params.items():
-            if parameters.is_switched_off(name, value):
-                continue
             if name not in _DEFAULTS:
                 raise parameters.unknown("parameter", name, _DEFAULTS)
             if value is not None and (parameter := parameters.BY_NAME.get(name)):
@@ -220,7 +218,7 @@ class GPUBoostClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def _task(self, params: dict[str, Any], y: Any) -> NDArray[Any]:
         classes = find_classes(y)
         objective = find_objective(params.setdefault("objective", "binary:logistic"))
-        if objective.loss not in ("kLogistic", "kSoftmax"):
+        if objective.link != "kSigmoid" and not objective.is_multiclass:
             raise ValueError(f'objective="{objective.name}" is for GPUBoostRegressor.')
         n_classes = max(2, len(classes))
         if params.pop("num_class", n_classes) != n_classes:

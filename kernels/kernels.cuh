@@ -5,6 +5,7 @@
 #pragma once
 
 #include "math.cuh"
+#include "random.cuh"
 #include "work.cuh"
 #include "losses.cuh"
 #include "gain.cuh"
@@ -19,4 +20,8 @@
 #include "choose.cu"
 #include "partition.cu"
 #include "predict.cu"
+#include "links.cu"
 #include "metrics.cu"
+
+#include "ordered/kernels.cuh"
+#include "sorted_search/kernels.cuh"

@@ -1,4 +1,4 @@
-// From trees to margins, and from margins to predictions.
+// From trees to margins.
 
 constexpr int kPredictTile = 512;  // rows that visit one tree before the next
 
@@ -32,23 +32,5 @@ KERNEL(add_trees, 256, Bins bins, double* margins, int n_outputs, const Root* ro
         for (i64 row = begin + threadIdx.x * kWalkers; row < lesser(begin + kPredictTile, end);
              row += blockDim.x * kWalkers)
           walk(roots[t], routes, values, bins.by_column + row, bins.stride, margins + output * bins.stride + row);
-  });
-}
-
-// out[r][k] = link(margins[.][r])_k. kLikeliestClass gives one value a row.
-KERNEL(apply_link, 256, const double* margins, i64 stride, int n_outputs, int n_rows, int link, double* out) {
-  const int width = link == kLikeliestClass ? 1 : n_outputs;
-  for_each_row(stride, [&](i64 row) {
-    const auto put = [&](int k, Real value) {
-      for (int i = 0; i < kLanes && row + i < n_rows; ++i) out[(row + i) * width + k] = lane(value, i);
-    };
-    const auto margin = [&](int k) { return load(margins + k * stride + row); };
-    if (link == kIdentity || link == kSigmoid) {
-      for (int k = 0; k < n_outputs; ++k) put(k, link == kSigmoid ? sigmoid(margin(k)) : margin(k));
-      return;
-    }
-    const Softmax softmax(margins + row, stride, n_outputs);
-    if (link == kLikeliestClass) return put(0, softmax.likeliest);
-    for (int k = 0; k < n_outputs; ++k) put(k, softmax.probability(margin(k)));
   });
 }

@@ -49,7 +49,7 @@ def test_a_false_claim_fails():
 
 
 def test_every_struct_is_parsed():
-    source = (abi.source_folder() / "types.cuh").read_text()
+    source = "".join(path.read_text() for path in abi.source_folder().glob("types/*"))
     assert len(abi.structs()) == len(re.findall(r"^struct ", source, re.M))
 
 

@@ -44,6 +44,7 @@ def test_links_lead_to_files(page):
 def test_parameters_page_is_current():
     text = PARAMETERS_PAGE.read_text("utf-8")
     assert text == with_current_table(text)
+    text = "".join(page.read_text("utf-8") for page in PAGES)
     assert [name for name in (*OBJECTIVES, *METRICS) if f"`{name}`" not in text] == []
 
 

@@ -174,9 +174,6 @@ def test_a_parameter_replaces_its_alias():
     assert (model.learning_rate, model.eta) == (None, 0.1)
 
 
-def test_xgboost_settings_that_ask_for_nothing_are_accepted():
-    p, off = Problem(), {"subsample": 1.0, "max_leaves": 0, "monotone_constraints": None}
-    model = GPUBoostRegressor(n_estimators=None, **off).fit(p.X, p.y)
-    assert_same_model(model.get_booster(), fit(p.X, p.y, off, 100))
-    with pytest.raises(ValueError, match=r"does not support.*subsample"):
-        GPUBoostRegressor(subsample=0.5)
+def test_a_setting_outside_the_scope_says_so():
+    with pytest.raises(ValueError, match=r"DART.*scope"):
+        GPUBoostRegressor(rate_drop=0.5)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SCALARS = {
-    "u8": "u1", "int": "i4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"
+    "u8": "u1", "int": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"
 }  # fmt: skip
 
 
@@ -86,6 +86,11 @@ def _source(pattern: str) -> str:
     return re.sub(r"//.*", "", text)
 
 
+@cache
+def _types() -> str:
+    return "".join(map(_source, re.findall(r'#include "(.*)"', _source("types.cuh"))))
+
+
 def _record(name: str, declarations: list[str], known: Mapping[str, Record]) -> Record:
     types = {}
     for declaration in filter(str.strip, declarations):
@@ -101,7 +106,7 @@ def _record(name: str, declarations: list[str], known: Mapping[str, Record]) -> 
 @cache
 def structs() -> dict[str, Record]:
     found: dict[str, Record] = {}
-    for name, body in re.findall(r"struct [^{]*?(\w+) \{(.*?)\};", _source("types.cuh"), re.S):
+    for name, body in re.findall(r"struct [^{]*?(\w+) \{(.*?)\};", _types(), re.S):
         found[name] = _record(name, body.split(";"), found)
     return found
 
@@ -109,7 +114,7 @@ def structs() -> dict[str, Record]:
 @cache
 def constants() -> dict[str, int]:
     """The integer constants and the enumerators."""
-    source = _source("types.cuh")
+    source = _types()
     found = {name: int(text) for name, text in re.findall(r"constexpr int (\w+) = (\d+);", source)}
     for body in re.findall(r"enum \w+ \{(.*?)\};", source, re.S):
         found.update({name: i for i, name in enumerate(re.findall(r"\w+", body))})
@@ -123,7 +128,7 @@ def kernels() -> dict[str, Kernel]:
         name: Kernel(
             name, int(threads), shared_bytes.get(name, 0), _record(name, rest.split(","), structs())
         )
-        for name, threads, rest in re.findall(r"KERNEL\((\w+), (\d+),([^)]*)\)", _source("*.cu"))
+        for name, threads, rest in re.findall(r"KERNEL\((\w+), (\d+),([^)]*)\)", _source("**/*.cu"))
     }
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -25,6 +26,9 @@ class Launch:
     arguments: NDArray[np.void]
 
 
+Step = Launch | Callable[[], None]  # a callable runs on the host, after the steps before it
+
+
 class Backend(ABC):
     """One in-order queue of work on one device, and the memory that the work uses.
 
@@ -45,6 +49,26 @@ class Backend(ABC):
 
     def launch_on_rows(self, name: str, rows: int, /, **arguments: Any) -> Launch:
         return self.launch(name, -(-rows // ROWS_PER_BLOCK), **arguments)
+
+    def record_steps(self, steps: Sequence[Step]) -> Callable[[int], None]:
+        """As `record`, for launches with host steps among them."""
+        parts: list[Callable[[int], None]] = []
+        for are_launches, run in groupby(steps, lambda step: isinstance(step, Launch)):
+            some: list[Any] = list(run)
+            parts += [self.record(some)] if are_launches else map(self._after_waiting, some)
+
+        def replay(times: int) -> None:
+            for part in parts * times:
+                part(1)
+
+        return parts[0] if len(parts) == 1 and isinstance(steps[0], Launch) else replay
+
+    def _after_waiting(self, step: Callable[[], None]) -> Callable[[int], None]:
+        def call(_: int) -> None:
+            self.wait()
+            step()
+
+        return call
 
     def zeros(self, size: int, kind: str) -> Buffer:
         buffer = self.empty(size, kind)
@@ -70,6 +94,10 @@ class Backend(ABC):
     @abstractmethod
     def upload(self, array: NDArray[Any]) -> Buffer:
         """The array on the device. This may share its memory, so don't change it afterwards."""
+
+    @abstractmethod
+    def copy_in(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        """Fills the buffer from a contiguous host array, once queued work is done."""
 
     @abstractmethod
     def stage(self, chunk: Any) -> dict[str, Any]:

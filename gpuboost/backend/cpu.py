@@ -86,6 +86,9 @@ class CpuBackend(Backend):
         self._owned.append(array)
         return Buffer(array.ctypes.data, array.size, array.dtype)
 
+    def copy_in(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        ctypes.memmove(buffer.address, array.ctypes.data, buffer.nbytes)
+
     def stage(self, chunk: Any) -> dict[str, Any]:
         self._staged = arrays.to_host(chunk)
         return table_at(self._staged.ctypes.data, self._staged)

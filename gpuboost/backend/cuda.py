@@ -170,9 +170,12 @@ class CudaBackend(Backend):
     def upload(self, array: NDArray[Any]) -> Buffer:
         array = np.ascontiguousarray(array)
         buffer = self._allocate(array.size, array.dtype)
+        self.copy_in(buffer, array)
+        return buffer
+
+    def copy_in(self, buffer: Buffer, array: NDArray[Any]) -> None:
         self._copy(buffer.address, array.ctypes.data, buffer.nbytes)
         self.wait()  # the caller may drop the array
-        return buffer
 
     def stage(self, chunk: Any) -> dict[str, Any]:
         if arrays.device_of(chunk) != self.device:

@@ -22,6 +22,7 @@ class Bins:
     n_rows: int
     by_column: Buffer
     by_row: Buffer | None = None  # only growing trees needs this copy
+    values: Buffer | None = None  # only trees that split between raw values need these
 
     @classmethod
     def allocate(cls, backend: Backend, columns: Columns, n_rows: int) -> "Bins":
@@ -39,6 +40,7 @@ class Bins:
         return {
             "by_column": self.by_column,
             "by_row": self.by_row,
+            "values": self.values,
             "stride": self.stride,
             "n_rows": self.n_rows,
             "n_columns": len(self.columns),

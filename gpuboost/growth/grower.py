@@ -57,6 +57,12 @@ class Grower:
             "piece_bins": budget.piece_bins,
         }
 
+    def set_learning_rate(self, eta: float) -> None:
+        """For the rounds that are queued from now on."""
+        trees = self._backend.download(self._trees)
+        trees["eta"] = eta
+        self._backend.copy_in(self._trees, trees)
+
     def grow(self) -> Iterator[Launch]:
         backend, stride, n_outputs = self._backend, self._bins.stride, self._trees.size
         yield backend.launch_on_rows(

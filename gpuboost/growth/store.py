@@ -26,6 +26,12 @@ class NodeStore:
         self.values = backend.empty(self.nodes.size, "double")
         self.counters = backend.zeros(1, "Counters")
 
+    def start_at(self, first_round: int) -> None:
+        """Empties the store. The round's number seeds its random draws."""
+        counters = np.zeros(1, self.counters.dtype)
+        counters["first_round"] = first_round
+        self._backend.copy_in(self.counters, counters)
+
     def end_round(self) -> Launch:
         return self._backend.launch("end_round", 1, counters=self.counters)
 
@@ -39,7 +45,7 @@ class NodeStore:
             )
         used = slice(int(counters["n_nodes"]))
         grown, values = (self._backend.download(each[used]) for each in (self.nodes, self.values))
-        self._backend.clear(self.counters)
+        self.start_at(int(counters["first_round"] + counters["round"]))
 
         # Trees that grew together have their levels interleaved.
         trees = grown["round"] * self._n_outputs + grown["output"]

@@ -10,6 +10,7 @@ from gpuboost.boosting import Boosting, Dataset
 from gpuboost.data.labels import Labelled
 from gpuboost.devices import open_backend
 from gpuboost.forest import Forest, Model
+from gpuboost.growth import constraints
 from gpuboost.matrix import DMatrix, agree
 from gpuboost.metrics import find_metrics
 from gpuboost.objectives import find_objective
@@ -47,6 +48,7 @@ def train(
     """
     evals = _check_matrices(dtrain, evals)
     given = agree(parameters.parse(params), dtrain.settings())
+    given |= constraints.by_position(given, dtrain.num_col(), dtrain.feature_names)
     n_rounds = parameters.check("The number of rounds", num_boost_round, _ROUNDS)
     patience = parameters.check("early_stopping_rounds", early_stopping_rounds or 0, _ROUNDS)
     print_every = parameters.check("verbose_eval", int(verbose_eval or 0), _ROUNDS) if evals else 0
@@ -132,19 +134,18 @@ def _check_matrices(dtrain: Any, evals: Iterable[Any] | None) -> list[tuple[DMat
 def _check_labels(
     given: dict[str, Any], dtrain: DMatrix, evals: Sequence[tuple[DMatrix, str]]
 ) -> dict[DMatrix, Labelled]:
-    """Each matrix's labels, checked before any long work. Settles `num_class` in `given`."""
+    """Each matrix's labels, checked before any long work. Completes `given`."""
     chosen = parameters.with_defaults(given)
     objective = find_objective(chosen["objective"])
     metrics = find_metrics(chosen["eval_metric"], objective)
     labels = {dtrain: dtrain.labelled("The training data")}
-    n_outputs = objective.count_outputs(labels[dtrain], chosen["num_class"])
-    if objective.is_multiclass:
-        given["num_class"] = n_outputs
-    objective.check_labels(labels[dtrain], n_outputs, "y")
+    given |= objective.defaults(labels[dtrain], chosen) | given
+    chosen = parameters.with_defaults(given)
+    objective.check_labels(labels[dtrain], chosen, "y")
     for matrix, name in evals:
         if matrix not in labels:
             labels[matrix] = matrix.labelled(f"Evaluation set {name!r}")
-            objective.check_labels(labels[matrix], n_outputs, f"{name}'s y")
+            objective.check_labels(labels[matrix], chosen, f"{name}'s y")
         for metric in metrics:
             metric.check_labels(labels[matrix], f"{name}'s y")
     return labels

@@ -34,7 +34,7 @@ def test_metrics(new_backend, problem, spread):
 def test_base_margins(new_backend, problem):
     with new_backend() as backend:
         targets = harness.targets_at(backend, problem.y, problem.weights, problem.margins())
-        found = find_objective(problem.objective).base_margins(targets, None)
+        found = find_objective(problem.objective).base_margins(targets, {"base_score": None})
     expected = losses.base_margins(problem.objective, problem.y, problem.weights, problem.n_outputs)
     assert_close(found, expected, rtol=1e-9, atol=1e-12)
 

@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Context, Decimal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuboost.backend import Buffer, Step, abi
 from gpuboost.data.labels import Labelled, require
-from gpuboost.params import CLASS_LIMIT, LARGEST, unknown
+from gpuboost.objectives.base import Objective, Params
+from gpuboost.params import CLASS_LIMIT, LARGEST
 from gpuboost.tallies import Targets, Term
 
 _LEAST_PROBABILITY = 1e-6  # to start from; a class that never occurs would start at -inf
@@ -45,19 +48,32 @@ def _centred_log_frequencies(targets: Targets, given: list[float] | None) -> lis
     return [each - mean for each in logs]
 
 
-@dataclass(frozen=True)
-class Objective:
+@dataclass
+class Pointwise(Objective):
     name: str
     loss: str  # an enumerator of the kernels' Loss
     link: str  # and of Link
     metric: str
     start: Callable[[Targets, list[float] | None], list[float]]
 
-    @property
-    def is_multiclass(self) -> bool:
-        return self.loss == "kSoftmax"
+    def __post_init__(self) -> None:
+        self.is_multiclass = self.loss == "kSoftmax"
 
-    def count_outputs(self, data: Labelled, num_class: int | None) -> int:
+    def defaults(self, data: Labelled, params: Params) -> dict[str, Any]:
+        return {"num_class": self.count_outputs(data, params)} if self.is_multiclass else {}
+
+    def gradients(
+        self, targets: Targets, params: Params, gh: Buffer, counters: Buffer
+    ) -> list[Step]:
+        loss = abi.constants()[self.loss]
+        return [
+            targets.backend.launch_on_rows(
+                "compute_gradients", targets.stride, targets=targets.struct, loss=loss, gh=gh
+            )
+        ]
+
+    def count_outputs(self, data: Labelled, params: Params) -> int:
+        num_class = params["num_class"]
         if self.is_multiclass:
             return num_class or int(min(max(data.y.max(), 1) + 1, CLASS_LIMIT))
         if num_class not in (None, 1):
@@ -67,7 +83,8 @@ class Objective:
             )
         return 1
 
-    def check_labels(self, data: Labelled, n_outputs: int, name: str) -> None:
+    def check_labels(self, data: Labelled, params: Params, name: str) -> None:
+        n_outputs = self.count_outputs(data, params)
         y, needs = data.y, f'objective="{self.name}" needs'
         if self.is_multiclass:
             good = (y >= 0) & (y < n_outputs) & (y == np.floor(y))
@@ -83,7 +100,8 @@ class Objective:
                 "Multiply either."
             )
 
-    def base_margins(self, targets: Targets, base_score: list[float] | None) -> NDArray[np.float64]:
+    def base_margins(self, targets: Targets, params: Params) -> NDArray[np.float64]:
+        base_score = params["base_score"]
         if base_score and len(base_score) not in (1, targets.n_outputs):
             raise ValueError(
                 f"base_score has {len(base_score)} values for {targets.n_outputs} output(s)."
@@ -91,23 +109,10 @@ class Objective:
         return np.array(self.start(targets, base_score))
 
 
-OBJECTIVES = {
-    each.name: each
-    for each in (
-        Objective("reg:squarederror", "kSquaredError", "kIdentity", "rmse", _mean_label),
-        Objective("reg:logistic", "kLogistic", "kSigmoid", "rmse", _log_odds),
-        Objective("binary:logistic", "kLogistic", "kSigmoid", "logloss", _log_odds),
-        Objective(
-            "multi:softprob", "kSoftmax", "kProbabilities", "mlogloss", _centred_log_frequencies
-        ),
-        Objective(
-            "multi:softmax", "kSoftmax", "kLikeliestClass", "mlogloss", _centred_log_frequencies
-        ),
-    )
-}
-
-
-def find_objective(name: str) -> Objective:
-    if name not in OBJECTIVES:
-        raise unknown("objective", name, OBJECTIVES)
-    return OBJECTIVES[name]
+OBJECTIVES: tuple[Objective, ...] = (
+    Pointwise("reg:squarederror", "kSquaredError", "kIdentity", "rmse", _mean_label),
+    Pointwise("reg:logistic", "kLogistic", "kSigmoid", "rmse", _log_odds),
+    Pointwise("binary:logistic", "kLogistic", "kSigmoid", "logloss", _log_odds),
+    Pointwise("multi:softprob", "kSoftmax", "kProbabilities", "mlogloss", _centred_log_frequencies),
+    Pointwise("multi:softmax", "kSoftmax", "kLikeliestClass", "mlogloss", _centred_log_frequencies),
+)

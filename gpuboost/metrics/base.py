@@ -1,0 +1,32 @@
+"""What training asks of a metric."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpuboost.backend import Buffer, Step
+from gpuboost.data.labels import Labelled
+from gpuboost.objectives.base import Objective, Params
+from gpuboost.tallies import Targets
+
+
+class Scorer(NamedTuple):
+    steps: list[Step]  # score the margins into the place of the counters' round
+    collect: Callable[[int], list[float]]  # waits for the first n places, and empties them
+
+
+class Metric(ABC):
+    name: str
+    maximize = False
+
+    @abstractmethod
+    def suits(self, objective: Objective) -> bool: ...
+
+    @abstractmethod
+    def check_labels(self, data: Labelled, name: str) -> None:
+        """Raises unless the labels, called `name`, can be scored."""
+
+    @abstractmethod
+    def scorer(
+        self, targets: Targets, objective: Objective, params: Params, counters: Buffer, places: int
+    ) -> Scorer: ...

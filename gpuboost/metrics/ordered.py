@@ -1,0 +1,5 @@
+"""The metrics that depend on the order of rows."""
+
+from gpuboost.metrics.base import Metric
+
+METRICS: tuple[Metric, ...] = ()

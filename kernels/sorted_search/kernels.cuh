@@ -1,0 +1,2 @@
+// The search for splits among sorted rows.
+#pragma once

@@ -1,0 +1,2 @@
+// Sorting, and the losses and metrics that depend on the order of rows.
+#pragma once
