@@ -1,11 +1,11 @@
 """`train`: checks its arguments, then boosts in batches of rounds."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from gpuboost import params as parameters
-from gpuboost.booster import Booster
+from gpuboost.booster import Booster, ModelSource
 from gpuboost.boosting import Boosting, Dataset
 from gpuboost.data.labels import Labelled
 from gpuboost.devices import open_backend
@@ -27,10 +27,14 @@ def train(
     num_boost_round: int = 10,
     evals: Sequence[tuple[DMatrix, str]] | None = None,
     *,
-    early_stopping_rounds: int | None = None,
+    obj: Callable[..., Any] | None = None,
+    custom_metric: Callable[..., Any] | None = None,
     maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
     evals_result: dict[str, Any] | None = None,
     verbose_eval: bool | int | None = None,
+    xgb_model: Booster | ModelSource | None = None,
+    callbacks: Sequence[Any] | None = None,
 ) -> Booster:
     """Trains a model.
 
@@ -46,6 +50,8 @@ def train(
         verbose_eval: True or n prints the scores of every n-th round, and False shows nothing.
             By default a long fit shows a progress bar.
     """
+    if obj or custom_metric or xgb_model is not None or callbacks:
+        raise NotImplementedError("obj, custom_metric, xgb_model and callbacks")
     evals = _check_matrices(dtrain, evals)
     given = agree(parameters.parse(params), dtrain.settings())
     given |= constraints.by_position(given, dtrain.num_col(), dtrain.feature_names)
