@@ -33,6 +33,13 @@ __attribute__((noinline)) inline u32 __ballot_sync(u32 mask, bool vote, lockstep
   return set;
 }
 
+__attribute__((noinline)) inline u32 __match_any_sync(u32 mask, int value, lockstep::Site site = {}) {
+  const uint64_t* values = lockstep::block.exchange(mask, value, site);
+  u32 set = 0;
+  for (int place = 0; place < 32; ++place) set |= (u32)((int)values[place] == value) << place;
+  return set;
+}
+
 // ---- Atomics ----
 
 __attribute__((noinline)) inline int atomicAdd(int* to, int value) {
