@@ -1,0 +1,2 @@
+// What a custom objective hands back.
+#pragma once
