@@ -3,26 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.backend.cpu import thread_count
 from gpuboost.data.bins import Bins, bin_with, cut_and_bin
 from gpuboost.data.columns import Columns
-from gpuboost.data.labels import Labelled, read_labels, read_weights
+from gpuboost.data.row_info import RowAccessors, RowInfo
 from gpuboost.data.table import Table
 from gpuboost.devices import open_backend
 
 
-class DMatrix:
+class DMatrix(RowAccessors):
     """A snapshot of a table, which is binned when training asks.
 
     Args:
         data: A 2-D NumPy or CuPy array, rows by features.
-        label: One number for each row.
-        weight: How much each row counts; by default 1.
+        label: One number for each row, or rows by outputs.
+        weight: How much each row counts, or with groups each group; by default 1.
+        base_margin: Where each row's margins start, in place of the model's base score.
+        group: The sizes of the queries, for ranking.
+        qid: In place of `group`, each row's query. The rows of a query must be together.
+        label_lower_bound: For `survival:aft`, the earliest that each event can have happened.
+        label_upper_bound: And the latest, which may be infinite.
         missing: A value that stands for "missing", besides NaN.
         feature_names: One name for each feature.
         nthread: The most CPU threads for binning.
@@ -35,6 +37,11 @@ class DMatrix:
         label: Any = None,
         *,
         weight: Any = None,
+        base_margin: Any = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
         missing: float | None = None,
         feature_names: Sequence[str] | None = None,
         nthread: int | None = None,
@@ -42,8 +49,15 @@ class DMatrix:
     ) -> None:
         self._n_threads = parameters.parse({"nthread": nthread}).get("n_jobs", 0)
         self.table = self._hold(Table(data, missing, feature_names))
-        self._labels = None if label is None else read_labels(label, self.num_row())
-        self._weights = None if weight is None else read_weights(weight, self.num_row())
+        self._info = RowInfo(self.num_row()).updated(
+            group,
+            qid,
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+        )
 
     def _hold(self, table: Table) -> Table:
         return table.snapshot()
@@ -58,40 +72,14 @@ class DMatrix:
     def feature_names(self) -> list[str] | None:
         return self.table.names and list(self.table.names)
 
-    def get_label(self) -> NDArray[Any]:
-        """The labels, or an empty array."""
-        return self._unpadded(self._labels)
-
-    def get_weight(self) -> NDArray[Any]:
-        """The weights, or an empty array."""
-        return self._unpadded(self._weights)
-
-    def set_label(self, label: Any) -> None:
-        self._labels = read_labels(label, self.num_row())
-
-    def set_weight(self, weight: Any) -> None:
-        self._weights = read_weights(weight, self.num_row())
-
-    def _unpadded(self, values: NDArray[Any] | None) -> NDArray[Any]:
-        return np.empty(0) if values is None else values[: self.num_row()].copy()
-
-    def labelled(self, what: str) -> Labelled:
-        """For training: the labels and weights. `what` names this matrix in errors."""
-        n_rows = self.num_row()
-        if self._labels is None or n_rows == 0:
-            raise ValueError(f"{what} has no {'labels' if n_rows else 'rows'}.")
-        weights = read_weights(None, n_rows) if self._weights is None else self._weights
-        return Labelled(n_rows, self._labels, weights)
-
     def settings(self) -> Mapping[str, Any]:
         """For training: the parameters that making this matrix has already decided."""
         return {}
 
     def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
         """For training: the rows, binned with cuts of their own."""
-        weights = None if self._weights is None else self._weights[: self.num_row()]
         threads = thread_count(self._n_threads or n_threads)
-        return cut_and_bin(backend, self.table, weights, max_bin, threads)
+        return cut_and_bin(backend, self.table, self._info.row_weights(), max_bin, threads)
 
     def bins_like(self, backend: Backend, columns: Columns) -> Bins:
         """For training: the rows, binned with the training data's cuts."""
@@ -156,10 +144,10 @@ class QuantileDMatrix(Borrowed):
             raise
         self._backend, self._bins = backend, bins
 
-    def set_weight(self, weight: Any) -> None:
-        """Bins the values again, since weights count in the quantiles."""
-        super().set_weight(weight)
-        if self._has_own_cuts:
+    def set_info(self, **fields: Any) -> None:
+        """New weights bin the values again, since they count in the quantiles."""
+        super().set_info(**fields)
+        if self._has_own_cuts and fields.get("weight") is not None:
             self._bin(self._backend.device, None)
 
     def settings(self) -> Mapping[str, Any]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
-from gpuboost.data.labels import Labelled
+from gpuboost.data.labels import Labelled, pad
 
 
 class Term(NamedTuple):
@@ -18,15 +19,28 @@ class Term(NamedTuple):
     wanted: int = 0
 
 
+def start_margins(backend: Backend, margins: Buffer, base: Buffer) -> Launch:
+    return backend.launch_on_rows(
+        "start_margins",
+        margins.size,
+        margins=margins,
+        stride=margins.size // base.size,
+        n_outputs=base.size,
+        base=base,
+    )
+
+
 class Targets:
     """Labels and weights on a device, with room for a model's margins."""
 
-    def __init__(self, backend: Backend, data: Labelled, n_outputs: int) -> None:
+    def __init__(
+        self, backend: Backend, data: Labelled, n_outputs: int, margins: Buffer | None = None
+    ) -> None:
         self.backend, self.data, self.n_outputs = backend, data, n_outputs
-        self.stride = len(data.labels)
-        self.margins = backend.empty(n_outputs * self.stride, "double")
+        self.stride = len(data.weights)
+        self.margins = margins or backend.empty(n_outputs * self.stride, "double")
         self.struct = {
-            "labels": backend.upload(data.labels),
+            "labels": backend.upload(data.labels.ravel()),
             "weights": backend.upload(data.weights),
             "margins": self.margins,
             "stride": self.stride,
@@ -34,6 +48,13 @@ class Targets:
         }
         self._scratch = backend.empty(n_outputs, "Tally")
         (self.total_weight,) = self.sums([Term("kWeight")])
+
+    def start(self, base_margins: NDArray[np.float64]) -> None:
+        """Sets the margins to the data's own base margin, or else to each output's base."""
+        backend = self.backend
+        if self.data.base_margin is not None:
+            return backend.copy_in(self.margins, pad(self.data.base_margin).ravel())
+        return backend.run(start_margins(backend, self.margins, backend.upload(base_margins)))
 
     def tally(self, term: Term, tallies: Buffer, counters: Buffer | None = None) -> list[Launch]:
         """Launches that sum the term into the tally of the counters' round, or the first."""

@@ -26,7 +26,7 @@ __device__ inline Real term_of(const Targets& targets, i64 row, int term, int li
     return surprise(softmax.probability(z));
   }
 
-  const Real p = link == kSigmoid ? sigmoid(load(margins)) : load(margins);
+  const Real p = linked(link, load(margins));
   if (term == kSquaredResidual) return (p - y) * (p - y);
   if (term == kAbsoluteResidual) return magnitude(p - y);
   if (term == kWrongSide) return p > 0.5 ? 1 - y : y;

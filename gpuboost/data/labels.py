@@ -1,6 +1,6 @@
-"""Labels and row weights: checked, and padded as the kernels read them."""
+"""What a model is fitted to and scored against: checked, and padded as the kernels read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import abi, arrays
 from gpuboost.data.table import as_numbers
-from gpuboost.params import LARGEST
+from gpuboost.params import CLASS_LIMIT, LARGEST
 
 WEIGHT_RANGE = (1e-20, 1e20)  # of the largest weight
 
@@ -19,67 +19,109 @@ def padded(n_rows: int) -> int:
     return (-(-n_rows // block) | 1) * block
 
 
+def pad(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
+    """From [row] or [row][column] to [stride] or [column][stride], filled up with zeros."""
+    result: NDArray[Any] = np.zeros((*values.shape[1:], padded(len(values))), dtype)
+    result[..., : len(values)] = values.T
+    return result
+
+
 def require(good: NDArray[np.bool_], values: NDArray[Any], name: str, rule: str) -> None:
     """Raises, with the count and the first offender, unless every value is good."""
     if not good.all():
-        row, count = good.argmin(), good.size - np.count_nonzero(good)
-        value = repr(str(values[row])) if isinstance(values[row], str) else values[row]
-        raise ValueError(f"{rule}, but {name}[{row}] is {value} ({count:,} in all).")
+        at, count = np.unravel_index(good.argmin(), good.shape), good.size - np.count_nonzero(good)
+        value = repr(str(values[at])) if isinstance(values[at], str) else values[at]
+        where = ", ".join(map(str, at))
+        raise ValueError(f"{rule}, but {name}[{where}] is {value} ({count:,} in all).")
 
 
-def _column(values: Any, n_rows: int, name: str) -> NDArray[Any]:
+def host_numbers(values: Any, name: str) -> NDArray[Any]:
+    """A single column comes back 1-D."""
     array = arrays.to_host(as_numbers(values, name))
-    if array.shape not in ((n_rows,), (n_rows, 1)):
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def per_row(values: Any, n_rows: int, name: str, most_columns: int = 1) -> NDArray[Any]:
+    array = host_numbers(values, name)
+    has_columns = array.ndim == 2 and 1 <= array.shape[1] <= most_columns
+    if array.shape[:1] != (n_rows,) or not (array.ndim == 1 or has_columns):
+        each = "one value" if most_columns == 1 else f"1 to {most_columns:,} values"
         raise ValueError(
-            f"{name} must have one value for each of the {n_rows:,} rows, "
+            f"{name} must have {each} for each of the {n_rows:,} rows, "
             f"but its shape is {array.shape}."
         )
-    return array.reshape(n_rows)
+    return array
 
 
-def read_labels(values: Any, n_rows: int) -> NDArray[np.float64]:
-    result = np.zeros(padded(n_rows))
-    result[:n_rows] = _column(values, n_rows, "y")
+def read_labels(values: Any, n_rows: int, name: str = "y") -> NDArray[np.float64]:
+    result = pad(per_row(values, n_rows, name, CLASS_LIMIT))
     good = (result >= -LARGEST) & (result <= LARGEST)
-    require(good, result, "y", f"Labels must be finite and at most {LARGEST:g} in size")
+    what = "Labels" if name == "y" else name
+    require(good.T, result.T, name, f"{what} must be finite and at most {LARGEST:g} in size")
     return result
+
+
+def check_weights(weights: NDArray[Any]) -> None:
+    good = np.isfinite(weights) & (weights >= 0)
+    require(good, weights, "weight", "Weights must be finite and not negative")
+    low, high = WEIGHT_RANGE
+    if len(weights) and not low <= (largest := float(weights.max())) <= high:
+        raise ValueError(
+            f"The largest weight must be from {low:g} to {high:g}, but is {largest or 'zero'}."
+        )
 
 
 def read_weights(values: Any, n_rows: int) -> NDArray[np.float32]:
     """None gives every row weight 1."""
-    result = np.zeros(padded(n_rows), np.float32)
     if values is None:
-        result[:n_rows] = 1
-    elif n_rows:
-        weights = _column(values, n_rows, "weight")
-        good = np.isfinite(weights) & (weights >= 0)
-        require(good, weights, "weight", "Weights must be finite and not negative")
-        low, high = WEIGHT_RANGE
-        if not low <= (largest := float(weights.max())) <= high:
-            raise ValueError(
-                f"The largest weight must be from {low:g} to {high:g}, but is {largest or 'zero'}."
-            )
-        result[:n_rows] = weights
-    return result
+        return pad(np.broadcast_to(np.float32(1), n_rows), np.float32)
+    weights = per_row(values, n_rows, "weight")
+    check_weights(weights)
+    return pad(weights, np.float32)
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """Padded labels and weights."""
+    """All about the rows but their features. A row of weight 0 counts as absent."""
 
     n_rows: int
-    labels: NDArray[np.float64]
-    weights: NDArray[np.float32]
+    labels: NDArray[np.float64]  # [stride], or [column][stride]; bounds alone leave no columns
+    weights: NDArray[np.float32]  # [stride]; in a group, the group's weight or 0
+    base_margin: NDArray[np.float64] | None = None  # [row][output]
+    lower: NDArray[np.float64] | None = None  # [stride], of a censored label
+    upper: NDArray[np.float64] | None = None
+    group_starts: NDArray[np.int32] | None = None  # [n_groups + 1]
+    group_weights: NDArray[np.float32] | None = None  # [n_groups], whenever there are groups
 
     @property
     def y(self) -> NDArray[np.float64]:
-        return self.labels[: self.n_rows]
+        """[row], or [row][column]."""
+        return self.labels[..., : self.n_rows].T
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.labels) if self.labels.ndim == 2 else 1
+
+    def only(self, mask: NDArray[np.bool_]) -> "Labelled":
+        """The same rows, with weight 0 outside the mask."""
+        weights = self.weights * pad(mask[: self.n_rows], np.bool_)
+        if self.group_starts is None:
+            return replace(self, weights=weights)
+        group_weights = np.maximum.reduceat(weights, self.group_starts[:-1])
+        return replace(self, weights=weights, group_weights=group_weights)
+
+    def require_columns(self, name: str, who: str, most: int = 1) -> None:
+        """Raises unless the labels, called `name`, exist and have at most that many columns."""
+        if self.n_columns == 0:
+            raise ValueError(f"{who} needs labels, but in place of {name} there are only bounds.")
+        if self.n_columns > most:
+            raise ValueError(f"{who} needs one label a row, but {name} has shape {self.y.shape}.")
 
     def require_probabilities(self, name: str, rule: str) -> None:
         require((self.y >= 0) & (self.y <= 1), self.y, name, rule)
 
-    def label_range(self) -> tuple[float, float]:
-        """Of the rows that have weight."""
-        counts = self.weights > 0
-        low = self.labels.min(where=counts, initial=np.inf)
-        return float(low), float(self.labels.max(where=counts, initial=-np.inf))
+    def label_range(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Of each column, over the rows that have weight."""
+        columns, counts = np.atleast_2d(self.labels), self.weights > 0
+        low = columns.min(axis=1, where=counts, initial=np.inf)
+        return low, columns.max(axis=1, where=counts, initial=-np.inf)

@@ -1,23 +1,36 @@
 """The metrics, by name."""
 
+import re
+
 from gpuboost.metrics import ordered, pointwise
 from gpuboost.metrics.base import Metric
 from gpuboost.objectives import Objective
-from gpuboost.params import unknown
+from gpuboost.objectives.base import Params
+from gpuboost.params import unknown, with_defaults
 
 METRICS = {each.name: each for each in (*pointwise.METRICS, *ordered.METRICS)}
 
 __all__ = ["METRICS", "Metric", "find_metrics"]
 
 
-def find_metrics(names: list[str] | None, objective: Objective) -> list[Metric]:
+def find_metrics(
+    names: list[str] | None, objective: Objective, params: Params | None = None
+) -> list[Metric]:
+    """The named metrics, or else the objective's own unless the parameters disable it."""
+    params = with_defaults(params or {})
+    if not names and not params["disable_default_eval_metric"]:
+        names = [objective.default_metric(params)]
+    return [_find_metric(name, objective) for name in names or ()]
+
+
+def _find_metric(name: str, objective: Objective) -> Metric:
+    stem = re.sub(r"@.*|-$", "", name)
     fitting = [each.name for each in METRICS.values() if each.suits(objective)]
-    for name in names or ():
-        if name not in METRICS:
-            raise unknown("metric", name, fitting)
-        if name not in fitting:
-            raise ValueError(
-                f'eval_metric="{name}" does not suit objective="{objective.name}". '
-                f"Use one of: {', '.join(fitting)}."
-            )
-    return [METRICS[name] for name in names or [objective.metric]]
+    if stem not in METRICS:
+        raise unknown("metric", stem, fitting)
+    if stem not in fitting:
+        raise ValueError(
+            f'eval_metric="{name}" does not suit objective="{objective.name}". '
+            f"Use one of: {', '.join(fitting)}."
+        )
+    return METRICS[stem] if name == stem else METRICS[stem].with_argument(name[len(stem) :])

@@ -19,6 +19,10 @@ class Metric(ABC):
     name: str
     maximize = False
 
+    def with_argument(self, text: str) -> "Metric":
+        """The variant that is named by this metric's name and then `text`, such as "@10-"."""
+        raise ValueError(f'The metric "{self.name}" takes no argument, but is given "{text}".')
+
     @abstractmethod
     def suits(self, objective: Objective) -> bool: ...
 

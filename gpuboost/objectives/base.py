@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Buffer, Step
+from gpuboost.backend import Backend, Buffer, Launch, Step, abi
 from gpuboost.data.labels import Labelled
 from gpuboost.tallies import Targets
 
@@ -24,8 +24,26 @@ class Objective(ABC):
         """The parameters whose defaults this objective changes."""
         return {}
 
-    def count_outputs(self, data: Labelled, params: Params) -> int:
+    def default_metric(self, params: Params) -> str:
+        return self.metric
+
+    def fixed_outputs(self, params: Params) -> int | None:
+        """How many outputs a model with these parameters has, or None if the labels decide."""
         return 1
+
+    def count_outputs(self, data: Labelled, params: Params) -> int:
+        return self.fixed_outputs(params) or max(data.n_columns, 1)
+
+    def check(self, data: Labelled, params: Params, name: str, n_outputs: int) -> None:
+        """Raises unless the data, whose labels are called `name`, suits a model of this width."""
+        self.check_labels(data, params, name)
+        if (count := self.count_outputs(data, params)) != n_outputs:
+            raise ValueError(f"{name} has {count} column(s) for the model's {n_outputs} output(s).")
+        if data.base_margin is not None and data.base_margin.shape[1] != n_outputs:
+            raise ValueError(
+                f"The base_margin beside {name} must have a column for each of the model's "
+                f"{n_outputs} output(s), but its shape is {data.base_margin.shape}."
+            )
 
     @abstractmethod
     def check_labels(self, data: Labelled, params: Params, name: str) -> None:
@@ -40,3 +58,31 @@ class Objective(ABC):
         self, targets: Targets, params: Params, gh: Buffer, counters: Buffer
     ) -> list[Step]:
         """Steps that fill gh[output][stride] with weighted float32 pairs, and padding with 0."""
+
+    def prediction_shape(self, n_outputs: int, output_margin: bool) -> tuple[int, ...]:
+        """Of one row's prediction."""
+        if self.link == "kLikeliestClass" and not output_margin:
+            return ()
+        return (n_outputs,) if n_outputs > 1 or self.is_multiclass else ()
+
+    def link_launch(
+        self,
+        backend: Backend,
+        margins: Buffer,
+        n_outputs: int,
+        n_rows: int,
+        out: Buffer,
+        output_margin: bool = False,
+    ) -> Launch:
+        """Turns margins[output][stride] into out[row], each of the prediction's shape."""
+        stride = margins.size // n_outputs
+        return backend.launch_on_rows(
+            "apply_link",
+            stride,
+            margins=margins,
+            stride=stride,
+            n_outputs=n_outputs,
+            n_rows=n_rows,
+            link=abi.constants()["kIdentity" if output_margin else self.link],
+            out=out,
+        )

@@ -27,7 +27,7 @@ def _mean_label(targets: Targets, given: list[float] | None) -> list[float]:
     if given:
         return given
     low, high = targets.data.label_range()  # so that a constant label is met exactly
-    return [min(max(targets.means([Term("kLabel")])[0], low), high)]
+    return [min(max(targets.means([Term("kLabel")])[0], low[0]), high[0])]
 
 
 def _log_odds(targets: Targets, given: list[float] | None) -> list[float]:
@@ -71,6 +71,9 @@ class Pointwise(Objective):
                 "compute_gradients", targets.stride, targets=targets.struct, loss=loss, gh=gh
             )
         ]
+
+    def fixed_outputs(self, params: Params) -> int | None:
+        return params["num_class"] if self.is_multiclass else None
 
     def count_outputs(self, data: Labelled, params: Params) -> int:
         num_class = params["num_class"]

@@ -4,7 +4,7 @@
 constexpr int kTallyRange = 900;  // a tally's largest term counts as at least 2^-900; past 2^900, as infinite
 
 enum Loss { kSquaredError, kLogistic, kSoftmax };
-enum Link { kIdentity, kSigmoid, kProbabilities, kLikeliestClass };
+enum Link { kIdentity, kSigmoid, kExponential, kProbabilities, kLikeliestClass };
 enum Term {
   kWeight, kLabel, kIsClass,
   kSquaredResidual, kAbsoluteResidual, kLogLoss, kWrongSide, kClassLogLoss, kWrongClass
