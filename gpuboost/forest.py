@@ -1,7 +1,8 @@
 """A model as plain arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 NODE = np.dtype(
     [
         ("feature", "<i4"),  # -1 for a leaf
-        ("threshold", "<f8"),  # x < threshold goes left
+        ("threshold", "<f8"),  # x < threshold goes left; NaN for a split on categories
         ("missing_left", "u1"),
         ("left", "<i4"),  # within the tree; the right child follows it; 0 for a leaf
         ("value", "<f8"),  # what the node adds to the margin as a leaf, eta included
@@ -19,18 +20,64 @@ NODE = np.dtype(
     ]
 )
 
+SET = np.dtype(
+    [
+        ("encoding", "<i4"),
+        ("column", "<i4"),  # a row of that encoding's codes
+        ("right", "u1", 32),  # code c goes right if bit c % 8 of byte c // 8 is set
+    ]
+)
+
+Category = str | int | float
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Turns a categorical feature into columns of one-byte codes. Code 0 stands for missing."""
+
+    feature: int
+    categories: list[Category]  # ascending, numbers before strings
+    codes: NDArray[np.uint8]  # [column][category]
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Encoding)
+            and self.feature == other.feature
+            and np.array_equal(self.codes, other.codes)
+            and self.categories == other.categories
+        )
+
+    def __hash__(self) -> int:
+        return self.feature
+
+    @cached_property
+    def places(self) -> dict[Category, int]:
+        return {category: place for place, category in enumerate(self.categories)}
+
 
 @dataclass(frozen=True)
 class Forest:
-    """Trees one after another, each in level order. Tree t adds to output t % n_outputs."""
+    """Trees one after another, each in level order. Tree t adds to output t % n_outputs.
+
+    Trees keep the encodings of the data that they grew on, so a feature may have several.
+    """
 
     nodes: NDArray[np.void]
     sizes: NDArray[np.int64]  # the number of nodes in each tree
+    sets: NDArray[np.void] = field(default_factory=lambda: np.empty(0, SET))  # in node order
+    encodings: tuple[Encoding, ...] = ()
 
     @classmethod
     def join(cls, parts: Sequence["Forest"]) -> "Forest":
         nodes = np.concatenate([np.empty(0, NODE), *(part.nodes for part in parts)])
-        return cls(nodes, np.concatenate([np.empty(0, np.int64), *(part.sizes for part in parts)]))
+        sizes = np.concatenate([np.empty(0, np.int64), *(part.sizes for part in parts)])
+        places: dict[Encoding, int] = {}
+        sets = [np.empty(0, SET)]
+        for part in parts:
+            moved = [places.setdefault(each, len(places)) for each in part.encodings]
+            sets.append(part.sets.copy())
+            sets[-1]["encoding"] = np.array(moved, np.int32)[part.sets["encoding"]]
+        return cls(nodes, sizes, np.concatenate(sets), tuple(places))
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -39,9 +86,22 @@ class Forest:
     def roots(self) -> NDArray[np.int64]:
         return np.cumsum(self.sizes) - self.sizes
 
+    @property
+    def has_set(self) -> NDArray[np.bool_]:
+        """Which nodes split on categories."""
+        found: NDArray[np.bool_] = np.isnan(self.nodes["threshold"])
+        return found
+
+    def take(self, trees: NDArray[np.int64]) -> "Forest":
+        """The trees with these numbers."""
+        sizes, has_set = self.sizes[trees], self.has_set
+        moves = self.roots[trees] - (np.cumsum(sizes) - sizes)
+        nodes = np.arange(sizes.sum()) + np.repeat(moves, sizes)
+        sets = self.sets[np.cumsum(has_set)[nodes[has_set[nodes]]] - 1]
+        return Forest(self.nodes[nodes], sizes, sets, self.encodings)
+
     def first(self, n_trees: int) -> "Forest":
-        sizes = self.sizes[:n_trees]
-        return Forest(self.nodes[: sizes.sum()], sizes)
+        return self.take(np.arange(min(n_trees, len(self))))
 
     def depths(self, limit: int) -> NDArray[np.int32]:
         """The depth of each tree, counted no further than `limit`."""
@@ -67,7 +127,29 @@ class Model:
     best_score: float | None = None  # set by early stopping
     classes: NDArray[Any] | None = None  # a classifier's original labels
     missing: float | None = None  # the training data's marker for missing values, besides NaN
+    attributes: dict[str, str] = field(default_factory=dict)  # the user's own notes
+    needs_base_margin: bool = False  # because the training data had one
+    training_state: dict[str, Any] | None = None  # JSON data, which only a checkpoint has
 
     @property
     def n_outputs(self) -> int:
         return len(self.base_margins)
+
+    @property
+    def trees_per_round(self) -> int:
+        return self.n_outputs * int(self.params.get("num_parallel_tree", 1))
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.forest) // self.trees_per_round
+
+    @property
+    def categorical(self) -> list[int]:
+        """The positions of the categorical features."""
+        return sorted({encoding.feature for encoding in self.forest.encodings})
+
+    def rounds(self, wanted: slice) -> "Model":
+        """The model of just these rounds, without what training knew of the whole."""
+        trees = np.arange(len(self.forest)).reshape(-1, self.trees_per_round)[wanted]
+        forest = self.forest.take(trees.ravel())
+        return replace(self, forest=forest, best_score=None, training_state=None)

@@ -60,7 +60,7 @@ def test_changed_bytes():
 
 @pytest.mark.parametrize("section", [None, "params", "trees"])
 def test_changed_and_missing_fields(section):
-    document = json.loads(GOOD) | {"missing": "-999.0"}
+    document = json.loads(native.dumps(MODEL)) | {"missing": "-999.0"}
     fields, refused = document[section] if section else document, []
     for name, original in list(fields.items()):
         del fields[name]

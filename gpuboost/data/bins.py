@@ -144,4 +144,4 @@ def cut_and_bin(
 
 def _columns(cuts: Sequence[FeatureCuts]) -> Columns:
     thresholds = {feature: each.thresholds for feature, each in enumerate(cuts)}
-    return Columns(thresholds, np.array([each.median for each in cuts]))
+    return Columns(thresholds, {feature: each.median for feature, each in enumerate(cuts)})

@@ -1,12 +1,14 @@
 """Features as columns of one-byte bins."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import abi
+from gpuboost.forest import SET, Encoding, Forest
 
 
 def order_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]:
@@ -15,37 +17,62 @@ def order_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]:
     return np.where(np.isnan(values), -1, bits ^ (bits >> 63 | -(2**63))).view(np.uint64)
 
 
-class Columns:
-    """A column for each feature, or several if the feature has too many thresholds for a byte.
+def codes_above(limits: NDArray[np.integer]) -> NDArray[np.uint8]:
+    """For each limit, the set of the codes that exceed it."""
+    codes = np.arange(abi.constants()["kBins"])
+    return np.packbits(codes > codes[:, None], axis=1, bitorder="little")[limits]
 
-    A value's bin is the number of its column's edges that it reaches. The first edge is -inf, so
-    bin 0 is for NaN, and "bin <= b" means "x < edges[b]".
+
+class Columns:
+    """One or more columns for each feature, in the order of the features.
+
+    A numeric feature has several if it has too many thresholds for a byte. A value's bin is the
+    number of its column's edges that it reaches. The first edge is -inf, so bin 0 is for NaN, and
+    "bin <= b" means "x < edges[b]".
+
+    A categorical feature has the columns of its encoding, and their bins are its codes.
     """
 
     def __init__(
         self,
         thresholds: Mapping[int, NDArray[np.float64]],
-        medians: NDArray[np.float64] | None = None,
+        medians: Mapping[int, Any] | None = None,
+        encodings: Sequence[Encoding] = (),
     ) -> None:
-        """`thresholds` holds each feature's, ascending and finite. Features ascend too.
+        """`thresholds` holds each numeric feature's, ascending and finite.
 
-        Only training needs `medians`, one for each feature.
+        Only training needs `medians`: by feature, a value, or a code for each encoded column.
         """
+        self.thresholds, self.medians, self.encodings = thresholds, medians or {}, tuple(encodings)
         n_bins = abi.constants()["kBins"]
         self._room = n_bins - 2
         parts = [
-            (feature, own[start : start + self._room])
+            (feature, -1, own[start : start + self._room])
             for feature, own in thresholds.items()
             for start in range(0, max(1, len(own)), self._room)
         ]
-        self.features = np.array([feature for feature, _ in parts], np.int32)
-        self.n_bins = np.array([len(part) + 2 for _, part in parts], np.int32)
+        for place, encoding in enumerate(encodings):
+            parts += [(encoding.feature, place, np.empty(0))] * len(encoding.codes)
+        parts.sort(key=lambda part: part[:2])
+        self.features = np.array([feature for feature, _, _ in parts], np.int32)
+        self._encoding_of = np.array([place for _, place, _ in parts], np.int32)
+        self.n_bins = np.array([len(part) + 2 for _, _, part in parts], np.int32)
         self.edges = np.full((len(parts), n_bins), np.nan)
         self.edges[:, 0] = -np.inf
-        for edges, (_, part) in zip(self.edges, parts, strict=True):
+        for edges, (_, _, part) in zip(self.edges, parts, strict=True):
             edges[1 : len(part) + 1] = part
-        middle = 0 if medians is None else medians[self.features, None]
-        self.median_bins = (self.edges <= middle).sum(axis=1, dtype=np.uint8)
+
+        self.is_encoded = self._encoding_of >= 0  # a column of any categorical feature
+        self.is_categorical = np.zeros(len(parts), bool)  # one whose bins have no order
+        self.first_columns = np.unique(np.append(self._encoding_of, -1), return_index=True)[1][1:]
+        middle = np.zeros(len(parts))
+        middle[~self.is_encoded] = [self.medians.get(f, 0) for f, place, _ in parts if place < 0]
+        self.median_bins = (self.edges <= middle[:, None]).sum(axis=1, dtype=np.uint8)
+        for first, encoding in zip(self.first_columns, encodings, strict=True):
+            own = slice(first, first + len(encoding.codes))
+            self.n_bins[own] = encoding.codes.max(axis=1, initial=1).astype(np.int32) + 1
+            self.is_categorical[own] = len(encoding.categories) < n_bins
+            self.median_bins[own] = self.medians.get(encoding.feature, 1)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -68,3 +95,41 @@ class Columns:
     def group_bins(self) -> NDArray[np.int32]:
         """The most bins of any column in each group."""
         return np.maximum.reduceat(self.n_bins, range(0, len(self), abi.constants()["kGroup"]))
+
+    def forest(
+        self,
+        nodes: NDArray[np.void],
+        sizes: NDArray[np.int64],
+        column: NDArray[np.integer],
+        last_left: NDArray[np.integer],
+        sets: NDArray[Any] | None = None,
+        thresholds: NDArray[np.float64] | None = None,
+    ) -> Forest:
+        """Trees that grew on these columns, with their tests put in terms of the features.
+
+        Args:
+            nodes: Lack only `feature` and `threshold`, which this fills in.
+            sizes: The number of nodes in each tree.
+            column: What each node splits on; -1 for a leaf.
+            last_left: For each node, the last bin that goes left.
+            sets: For each node, 256 bits for the bins that go right, if its column is categorical.
+            thresholds: For each node, a raw value that replaces its numeric column's edge.
+        """
+        splits = column >= 0
+        has_set = splits & self.is_encoded[column]
+        if thresholds is None:
+            thresholds = self.edges[column, np.where(splits & ~has_set, last_left, 0)]
+        nodes["feature"] = np.where(splits, self.features[column], -1)
+        nodes["threshold"] = np.where(has_set, np.nan, np.where(splits, thresholds, 0))
+
+        found, column = np.empty(np.count_nonzero(has_set), SET), column[has_set]
+        if len(found):
+            found["encoding"] = self._encoding_of[column]
+            found["column"] = column - self.first_columns[found["encoding"]]
+            unordered = self.is_categorical[column] & (sets is not None)
+            found["right"][~unordered] = codes_above(last_left[has_set][~unordered])
+            if sets is not None:
+                grown = sets[has_set].view(np.uint8).reshape(len(found), -1)
+                found["right"][unordered] = grown[unordered]
+            found["right"][:, 0] &= 0xFE  # missing_left speaks for code 0
+        return Forest(nodes, sizes, found, self.encodings)

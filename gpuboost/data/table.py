@@ -61,7 +61,11 @@ class Table:
     """Rows by features, on the host or a GPU. What it hands out is float, with NaN for missing."""
 
     def __init__(
-        self, values: Any, missing: float | None = None, names: Sequence[str] | None = None
+        self,
+        values: Any,
+        missing: float | None = None,
+        names: Sequence[str] | None = None,
+        types: Sequence[str] | None = None,
     ) -> None:
         self.array = as_numbers(values, "X")
         if self.array.ndim != 2:
@@ -80,6 +84,7 @@ class Table:
             raise ValueError(f"missing must be a number, but is {missing!r}.")
         self.missing = None if missing is None or np.isnan(missing) else float(missing)
         self.names = self._check_names(_column_names(values) if names is None else names)
+        self.categorical = [i for i, kind in enumerate(types or ()) if kind == "c"]
         self.device = arrays.device_of(self.array)
         arrays.settle(self.array)
 

@@ -1,9 +1,12 @@
 """Checks on trees from outside. Kernels index with their numbers and check nothing."""
 
+import sys
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.forest import Forest
+from gpuboost.forest import Encoding, Forest
 from gpuboost.params import DEPTH_LIMIT
 
 
@@ -12,13 +15,39 @@ def expect(condition: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def check_forest(forest: Forest, n_features: int, n_outputs: int) -> None:
+def _check_encoding(encoding: Encoding, n_features: int) -> None:
+    expect(0 <= encoding.feature < n_features, "an encoding is for a feature out of range")
+    keys = [(isinstance(each, str), each) for each in encoding.categories]
+    expect(
+        all(isinstance(each, str) or abs(each) <= sys.float_info.max for _, each in keys)
+        and all(a < b for a, b in pairwise(keys)),
+        f"the categories of feature {encoding.feature} are not finite, distinct and ascending",
+    )
+
+
+def _check_sets(forest: Forest, features: NDArray[np.int32], n_features: int) -> None:
+    """`features` are those of the nodes that split on categories."""
+    for encoding in forest.encodings:
+        _check_encoding(encoding, n_features)
+    expect(len(forest.sets) == len(features), "a set of categories belongs to no node")
+    place, column = forest.sets["encoding"], forest.sets["column"]
+    expect(((place >= 0) & (place < len(forest.encodings))).all(), "a set has no encoding")
+    widths = np.array([len(each.codes) for each in forest.encodings])
+    expect(((column >= 0) & (column < widths[place])).all(), "a set's column is out of range")
+    encoded = np.array([each.feature for each in forest.encodings])
+    expect((encoded[place] == features).all(), "a set has the encoding of another feature")
+
+
+def check_forest(forest: Forest, n_features: int, trees_per_round: int) -> None:
     nodes, sizes = forest.nodes, forest.sizes
     expect(
         ((sizes >= 1) & (sizes <= len(nodes))).all() and sizes.sum() == len(nodes) < 2**31,
         f"the trees' sizes do not add up to their {len(nodes)} nodes",
     )
-    expect(len(forest) % n_outputs == 0, f"{len(forest)} trees cannot serve {n_outputs} outputs")
+    expect(
+        len(forest) % trees_per_round == 0,
+        f"{len(forest)} trees are not whole rounds of {trees_per_round}",
+    )
     trees = np.repeat(np.arange(len(forest)), sizes)
     roots = forest.roots[trees]
     places = np.arange(len(nodes)) - roots
@@ -30,9 +59,13 @@ def check_forest(forest: Forest, n_features: int, n_outputs: int) -> None:
 
     feature = nodes["feature"]
     every_node((feature >= -1) & (feature < n_features), "splits on a feature out of range")
-    every_node(nodes["threshold"] < np.inf, "has a threshold that is NaN or +inf")
+    every_node(nodes["threshold"] != np.inf, "has a threshold that is +inf")
+    has_set = forest.has_set
+    is_served = (feature >= 0) & (np.cumsum(has_set) <= len(forest.sets))
+    every_node(~has_set | is_served, "has a threshold that is NaN, and no set of categories")
+    _check_sets(forest, feature[has_set], n_features)
     every_node(nodes["missing_left"] <= 1, "has a missing_left other than 0 or 1")
-    parts_rows = (nodes["threshold"] > -np.inf) | (nodes["missing_left"] == 1)
+    parts_rows = (nodes["threshold"] != -np.inf) | (nodes["missing_left"] == 1)
     every_node(parts_rows, "sends every row right")
     every_node(np.isfinite(nodes["value"]), "has a value that is not finite")
 

@@ -11,14 +11,21 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.data.table import FEATURE_LIMIT
-from gpuboost.forest import NODE, Forest, Model
+from gpuboost.forest import NODE, SET, Encoding, Forest, Model
 from gpuboost.formats.checks import check_forest, expect
 from gpuboost.objectives import find_objective
 
 FORMAT = "gpuboost"
-VERSION = 1
+VERSION = 2
 _SIZES = np.dtype("<i8")
 _NODE_FIELDS = NODE.names or ()
+_NEW_IN_VERSION_2: dict[str, Any] = {
+    "needs_base_margin": False,
+    "attributes": {},
+    "training_state": None,
+    "encodings": [],
+    "sets": "",
+}
 
 
 def _encode(array: NDArray[Any]) -> str:
@@ -48,6 +55,18 @@ def dumps(model: Model) -> bytes:
         **({} if model.missing is None else {"missing": repr(model.missing)}),
         "base_margins": model.base_margins.tolist(),
         "best_score": model.best_score,
+        "needs_base_margin": model.needs_base_margin,
+        "attributes": dict(sorted(model.attributes.items())),
+        "training_state": model.training_state,
+        "encodings": [
+            {
+                "feature": each.feature,
+                "categories": each.categories,
+                "codes": [_encode(column) for column in each.codes],
+            }
+            for each in forest.encodings
+        ],
+        "sets": _encode(forest.sets),
         "trees": {
             "sizes": _encode(forest.sizes.astype(_SIZES)),
             **{name: _encode(forest.nodes[name]) for name in _NODE_FIELDS},
@@ -81,10 +100,12 @@ def _read(document: Any) -> Model:
             "Upgrade gpuboost"
         )
     expect(document["crc32"] == _checksum(document), "it is damaged, as its checksum is wrong")
+    if version == 1:
+        document |= _NEW_IN_VERSION_2
     stored = document["params"]
     expect(isinstance(stored, dict), "params must be an object")
-    params: dict[str, Any] = dict.fromkeys(stored)
-    params |= parameters.parse(stored)
+    chosen = parameters.with_defaults(parameters.parse(stored))
+    params = {name: chosen[name] for name in parameters.IN_MODEL}
     n_features = parameters.check(
         "n_features", document["n_features"], parameters.whole(1, FEATURE_LIMIT)
     )
@@ -96,11 +117,14 @@ def _read(document: Any) -> Model:
 
     base = document["base_margins"]
     is_multiclass = find_objective(params["objective"]).is_multiclass
-    n_outputs = params["num_class"] if is_multiclass else 1
     expect(
-        _is_list(base, float, int) and len(base) == n_outputs and all(map(math.isfinite, base)),
-        f"base_margins must be {n_outputs} finite numbers",
+        _is_list(base, float, int)
+        and 1 <= len(base) <= parameters.CLASS_LIMIT
+        and all(map(math.isfinite, base))
+        and (len(base) == params["num_class"] or not is_multiclass),
+        "base_margins must hold a finite number for each output",
     )
+    n_outputs = len(base)
     score = document["best_score"]
     expect(
         score is None or (_is_list([score], float, int) and math.isfinite(score)), "bad best_score"
@@ -111,23 +135,40 @@ def _read(document: Any) -> Model:
         or (
             (_is_list(classes, str) or _is_list(classes, bool, int, float))
             and 1 <= len(classes) <= max(2, n_outputs)
-            and (len(classes) == n_outputs or n_outputs <= 2)
+            and (len(classes) == n_outputs or n_outputs <= 2 or not is_multiclass)
         ),
         "classes must list one label for each class",
     )
     missing = document.get("missing")
     expect(missing is None or isinstance(missing, str), "missing must be a number as text")
+    attributes, state = document["attributes"], document["training_state"]
+    expect(
+        isinstance(attributes, dict) and _is_list([*attributes.values()], str),
+        "attributes must be an object of strings",
+    )
+    expect(state is None or isinstance(state, dict), "training_state must be an object")
+    json.dumps(state, allow_nan=False)  # as saving it again will demand
+    expect(_is_list([document["needs_base_margin"]], bool), "needs_base_margin must be a boolean")
 
-    forest = _read_forest(document["trees"])
-    check_forest(forest, n_features, n_outputs)
-    classes = None if classes is None else _read_classes(classes)
-    missing = None if missing is None else float(missing)
-    base = np.array(base, np.float64)
-    return Model(params, n_features, names, base, forest, score, classes, missing)
+    model = Model(
+        params,
+        n_features,
+        names,
+        np.array(base, np.float64),
+        _read_forest(document),
+        score,
+        None if classes is None else _read_classes(classes),
+        None if missing is None else float(missing),
+        dict(attributes),
+        document["needs_base_margin"],
+        state,
+    )
+    check_forest(model.forest, n_features, model.trees_per_round)
+    return model
 
 
 def _is_list(value: Any, *kinds: type) -> bool:
-    return isinstance(value, list) and all(type(each) in kinds for each in value)
+    return isinstance(value, list) and set(map(type, value)) <= set(kinds)
 
 
 def _read_classes(labels: list[Any]) -> NDArray[Any]:
@@ -135,10 +176,22 @@ def _read_classes(labels: list[Any]) -> NDArray[Any]:
     return np.array(labels, np.uint64 if past_int64 else None)
 
 
-def _read_forest(trees: Any) -> Forest:
+def _read_encoding(stored: Any) -> Encoding:
+    feature, categories, texts = stored["feature"], stored["categories"], stored["codes"]
+    expect(_is_list([feature], int), "an encoding's feature must be a whole number")
+    expect(_is_list(categories, str, int, float), "categories must be strings or numbers")
+    expect(_is_list(texts, str) and texts, "codes must be one or more strings")
+    codes = [_decode(text, np.dtype(np.uint8)) for text in texts]
+    expect(all(len(each) == len(categories) for each in codes), "each category needs a code")
+    return Encoding(feature, categories, np.array(codes))
+
+
+def _read_forest(document: Any) -> Forest:
+    expect(_is_list(document["encodings"], dict), "encodings must be a list of objects")
+    encodings, trees = tuple(map(_read_encoding, document["encodings"])), document["trees"]
     fields = {name: _decode(trees[name], NODE[name]) for name in _NODE_FIELDS}
     nodes = np.empty(len(fields["feature"]), NODE)
     for name, values in fields.items():
         expect(len(values) == len(nodes), f"{name} has {len(values)} values for {len(nodes)} nodes")
         nodes[name] = values
-    return Forest(nodes, _decode(trees["sizes"], _SIZES))
+    return Forest(nodes, _decode(trees["sizes"], _SIZES), _decode(document["sets"], SET), encodings)
