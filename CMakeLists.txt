@@ -16,7 +16,7 @@ function(add_cpu_build name)
   set_target_properties(${name} PROPERTIES PREFIX "cpu_" SUFFIX ".so" CXX_VISIBILITY_PRESET hidden)
   target_compile_features(${name} PRIVATE cxx_std_17)
   # Without contraction, every instruction set rounds as CUDA does.
-  target_compile_options(${name} PRIVATE -O3 -ffp-contract=off -fno-trapping-math ${ARGN})
+  target_compile_options(${name} PRIVATE -O3 -ffp-contract=off -fno-trapping-math -fno-math-errno ${ARGN})
   target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
   install(TARGETS ${name} DESTINATION gpuboost/lib)
 endfunction()

@@ -59,20 +59,40 @@ KERNEL(bin_values, 256, Table table, int first_row, Bins bins, const int* featur
   }
 }
 
+// Transposes the 8 x 8 bytes in each lane, by swapping ever smaller blocks.
+__device__ inline void transpose_bytes(Whole (&words)[8]) {
+  UNROLL for (int span = 4; span; span /= 2) {
+    const i64 low = span == 4 ? 0x00000000ffffffffLL : span == 2 ? 0x0000ffff0000ffffLL : 0x00ff00ff00ff00ffLL;
+    UNROLL for (int i = 0; i < 8; ++i) {
+      if (i & span) continue;
+      const Whole swapped = (words[i] >> 8 * span ^ words[i | span]) & low;
+      words[i | span] ^= swapped, words[i] ^= swapped << 8 * span;
+    }
+  }
+}
+
+// rows[r][i] = by_column[column_of(i)][r] for r in [begin, end), or 0 where that column is -1.
+// A lane takes 8 rows of 8 columns.
+template <class ColumnOf>
+__device__ inline void interleave(const Bins& bins, ColumnOf column_of, int begin, int end, u8* rows) {
+  constexpr int kWords = kGroup / 8;
+  for (int task = threadIdx.x; task < (end - begin) / (8 * kLanes) * kWords; task += blockDim.x) {
+    const i64 word = task % kWords, row = begin + task / kWords * 8 * kLanes;
+    Whole words[8];
+    UNROLL for (int i = 0; i < 8; ++i) {
+      const int column = column_of(word * 8 + i);
+      words[i] = column < 0 ? Whole{} : load((const i64*)(bins.by_column + column * bins.stride + row));
+    }
+    transpose_bytes(words);
+    UNROLL for (int k = 0; k < kLanes; ++k)
+      UNROLL for (int i = 0; i < 8; ++i) ((i64*)rows)[(row + 8 * k + i) * kWords + word] = lane(words[i], k);
+  }
+}
+
 // by_row[c / kGroup][r][c % kGroup] = by_column[c][r], with zeros after the last column.
 KERNEL(interleave_bins, 256, Bins bins) {
-  constexpr int kWords = kGroup / 4;
   for_each_slice(bins.n_groups, bins.stride, [&](int group, int begin, int end) {
-    const int n_columns = group_columns(bins, group);
-    const u8* from = bins.by_column + group * kGroup * bins.stride;
-    u32* to = (u32*)group_rows(bins, group);
-    for (u64 i = (u64)begin * kWords + threadIdx.x; i < (u64)end * kWords; i += blockDim.x) {
-      u32 word = 0;
-      UNROLL for (int byte = 0; byte < 4; ++byte) {
-        const int column = i % kWords * 4 + byte;
-        if (column < n_columns) word |= (u32)from[column * bins.stride + i / kWords] << 8 * byte;
-      }
-      to[i] = word;
-    }
+    const auto column_of = [&](int i) { return group * kGroup + i < bins.n_columns ? group * kGroup + i : -1; };
+    interleave(bins, column_of, begin, end, bins.by_row + group * bins.stride * kGroup);
   });
 }

@@ -2,62 +2,113 @@
 
 constexpr int kForkCost = 32;  // starting on a fork costs about as much as moving this many rows
 
-// value = -eta S(G) / (H + lambda), back in real units.
-__device__ inline void write_leaf(const Grower& s, const Tree& tree, int node, Sums sums) {
-  s.values[node] = tree.eta * (node_weight(sums, tree.rule) * tree.h_scale / tree.g_scale);
-  s.nodes[node] = {0, sums.h / tree.h_scale, s.counters->round, tree.output, node, -1, 0, 0};
-  s.routes[node] = route_of(0, kBins - 1, true, node);
+// value = eta * weight, back in real units.
+__device__ inline void write_leaf(const Grower& s, const Tree& tree, int at, int parent, Sums sums, Bounds bounds) {
+  s.forest.values[at] = tree.eta * (node_weight(sums, tree.rule, bounds) * tree.h_scale / tree.g_scale);
+  Node& node = s.nodes[at];
+  node.cover = sums.h / tree.h_scale, node.round = s.counters->round, node.tree = tree.index, node.parent = parent;
+  make_leaf(s, at);
 }
 
 // Where a branch saw no missing values, they will go the way of the column's median.
 __device__ inline void write_split(const Grower& s, const Tree& tree, int at, Candidate best, double gain, int left) {
   Node& node = s.nodes[at];
   node.gain = gain * tree.h_scale / tree.g_scale / tree.g_scale;
-  node.left = left, node.column = best.column, node.bin = best.bin;
-  node.missing_left = best.missing == kMissingUnseen ? s.median_bins[best.column] <= best.bin : best.missing;
-  s.routes[at] = route_of(best.column, best.bin, node.missing_left, left);
+  node.left = left, node.column = best.column, node.test = best.test, node.bin = best.test == kByBin ? best.bin : 0;
+  const Column& column = s.columns[best.column];
+  const bool median_left = best.test == kByValue ? column.median < best.threshold : column.median_bin <= best.bin;
+  node.missing_left = best.missing == kMissingUnseen ? median_left : best.missing;
+  Route route = route_of(best.column, node.bin, node.missing_left, left);
+  if (best.test == kByValue) route.detail = at + 1, route.is_raw = true, s.forest.thresholds[at + 1] = best.threshold;
+  if (best.test == kBySet) {
+    route.detail = at + 1, route.limit = kBins - 1;
+    for (int word = 0; word < kSetWords; ++word)
+      s.forest.sets[(at + 1LL) * kSetWords + word] = s.candidate_sets[(i64)best.bin * kSetWords + word];
+  }
+  s.forest.routes[at] = route;
+}
+
+// A monotone split keeps its two sides apart, at the mean of their weights.
+__device__ inline Fork fork_of(const Grower& s, const Branch& branch, const Candidate& best) {
+  const Rule& rule = s.trees[branch.tree].rule;
+  const Sums right = {branch.sums.g - best.left.g, branch.sums.h - best.left.h};
+  Fork fork = {best.left,   right,       branch.bounds, branch.bounds, branch.key, branch.tree,
+               branch.node, branch.slot, branch.begin,  branch.end,    {0, 0}};
+  const bool parts_missing = best.test == kByValue ? best.threshold == -infinity() : best.bin == 0;
+  const int direction = parts_missing ? 0 : s.columns[best.column].direction;
+  if (direction == 0) return fork;
+  const double middle = (node_weight(best.left, rule, branch.bounds) + node_weight(right, rule, branch.bounds)) / 2;
+  if (direction > 0) fork.left_bounds.high = fork.right_bounds.low = middle;
+  else fork.left_bounds.low = fork.right_bounds.high = middle;
+  return fork;
 }
 
 struct Chosen {
-  i64 cost;
   int splits, forks;
-  __device__ Chosen operator+(Chosen other) const {
-    return {cost + other.cost, splits + other.splits, forks + other.forks};
-  }
+  __device__ Chosen operator+(Chosen other) const { return {splits + other.splits, forks + other.forks}; }
 };
 
-// One block. Children are numbered in the order of their parents, so a tree's layout is fixed.
-KERNEL(choose_splits, 256, Grower s, int level) {
-  Counters& counters = *s.counters;
-  const int n_branches = counters.n_branches, first_child = counters.n_nodes;
+// Children are numbered in the order of their parents, so a tree's layout is fixed.
+__device__ inline Chosen split_branches(const Grower& s, int level) {
+  const int n_branches = s.counters->n_branches, first_child = s.counters->n_nodes;
   Chosen done = {};
   for (int base = 0; base < n_branches; base += blockDim.x) {
     const bool valid = base + (int)threadIdx.x < n_branches;
-    const Branch branch = s.branches[valid ? base + threadIdx.x : 0];
+    const int index = valid ? base + threadIdx.x : 0;
+    const Branch& branch = s.branches[index];
     const Tree& tree = s.trees[branch.tree];
-    Candidate best = no_candidate();
+    Candidate best = s.sorted_candidates ? s.sorted_candidates[index] : no_candidate();
     for (int i = 0; i < branch.n_candidates; ++i) best = better(best, s.candidates[branch.first_candidate + i]);
-    const Sums right = {branch.sums.g - best.left.g, branch.sums.h - best.left.h};
-    const double gain = best.score - node_score(branch.sums, tree.rule);
-    const bool splits = valid && best.score > 0 && gain >= tree.rule.min_gain;
-    const bool forks =
-        splits && level + 1 < tree.max_depth && (can_split(best.left, tree.rule) || can_split(right, tree.rule));
+    const double gain = best.score - Judge(s, branch).parent_score();
+    const bool splits = valid && gain >= tree.rule.min_gain;
+    const double heavier = greater(best.left.h, branch.sums.h - best.left.h);
+    const bool forks = splits && level + 1 < tree.max_depth && can_split({0, heavier}, tree.rule);
 
-    const auto scan = block_prefix_sum(Chosen{forks ? size_of(branch) + kForkCost : 0, splits, forks});
+    const auto scan = block_prefix_sum(Chosen{splits, forks});
     const Chosen through = done + scan.through;
     done = done + scan.total;
-    if (valid && level == 0) write_leaf(s, tree, branch.node, branch.sums);
+    if (valid && level == 0) write_leaf(s, tree, branch.node, -1, branch.sums, branch.bounds);
     if (!splits) continue;
     const int left = first_child + 2 * (through.splits - 1);
     write_split(s, tree, branch.node, best, gain, left);
-    write_leaf(s, tree, left, best.left), write_leaf(s, tree, left + 1, right);
+    const Fork fork = fork_of(s, branch, best);
+    write_leaf(s, tree, left, branch.node, fork.left, fork.left_bounds);
+    write_leaf(s, tree, left + 1, branch.node, fork.right, fork.right_bounds);
     s.roots[branch.tree].depth = level + 1;  // every writer stores the same value
-    if (!forks) continue;
-    s.forks[through.forks - 1] = {best.left, right, branch.tree, branch.node, branch.slot, branch.begin, branch.end, 0, 0};
-    s.starts[through.forks] = through.cost;
+    if (forks) s.forks[through.forks - 1] = fork;
   }
   __syncthreads();
-  if (threadIdx.x == 0) counters.n_nodes = first_child + 2 * done.splits, counters.n_forks = done.forks;
+  return done;
+}
+
+struct Queued {
+  i64 cost;
+  int forks;
+  __device__ Queued operator+(Queued other) const { return {cost + other.cost, forks + other.forks}; }
+};
+
+// Drops the forks that max_leaves has cut, and adds up the cost of the rest. Returns their number.
+__device__ inline int queue_forks(const Grower& s, int n_forks) {
+  Queued done = {};
+  for (int base = 0; base < n_forks; base += blockDim.x) {
+    const Fork fork = s.forks[lesser<int>(base + threadIdx.x, n_forks - 1)];
+    const bool kept = base + (int)threadIdx.x < n_forks && s.nodes[fork.node].column >= 0;
+    const auto scan = block_prefix_sum(Queued{kept ? fork.end - fork.begin + kForkCost : 0, kept});
+    const Queued through = done + scan.through;
+    done = done + scan.total;
+    if (kept) s.forks[through.forks - 1] = fork, s.starts[through.forks] = through.cost;
+  }
+  return done.forks;
+}
+
+// One block.
+KERNEL(choose_splits, 128, Grower s, int level) {
+  const Chosen chosen = split_branches(s, level);
+  if (s.queues && chosen.splits)
+    for (int tree = threadIdx.x; tree < s.n_trees; tree += blockDim.x) limit_leaves(s, tree);
+  __syncthreads();
+  const int n_forks = queue_forks(s, chosen.forks);
+  if (threadIdx.x == 0) s.counters->n_nodes += 2 * chosen.splits, s.counters->n_forks = n_forks;
 }
 
 // One block.

@@ -7,19 +7,19 @@ constexpr int kPrefetchRows = 24;
 // This block's part of the pass: visit(branch, group, piece, begin, end), for rows[begin, end).
 template <class Visit> __device__ inline void for_each_piece(const Grower& s, int pass, Visit visit) {
   const Pass tasks(s, pass);
-  for_each_span(s.starts, s.bins.n_groups, tasks.first, tasks.last, [&](int job, int group, int begin, int end) {
+  for_each_span(s.starts, s.listed.n_groups, tasks.first, tasks.last, [&](int job, int group, int begin, int end) {
     const Branch branch = s.branches[s.jobs[job].branch];
     if (begin >= size_of(branch)) return;  // only the job's fixed cost fell to this block
     end = lesser(end, size_of(branch));
-    visit(branch, group, piece_of(s, branch.slot, group, pass), branch.begin + begin, branch.begin + end);
+    visit(branch, Group(s, branch.tree, group), piece_of(s, branch.slot, group, pass), branch.begin + begin, branch.begin + end);
   });
 }
 
 // Clears the pieces that several blocks will add to. Launch with build_histograms' number of blocks.
 KERNEL(clear_histograms, 512, Grower s, int pass) {
-  for_each_piece(s, pass, [&](const Branch& branch, int group, i64* piece, int begin, int end) {
+  for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
     if (begin > branch.begin || end == branch.end) return;
-    const int n_cells = s.group_bins[group] * 2 * kGroup;
+    const int n_cells = group.n_bins * 2 * kGroup;
     for (int i = threadIdx.x; i < n_cells; i += blockDim.x) piece[i] = 0;
   });
 }
@@ -45,9 +45,9 @@ __device__ inline void add_rows(BlockHistogram& sums, const u8* bins, const Pair
 // Launch with kHistogramBytes of dynamic shared memory.
 KERNEL(build_histograms, 1024, Grower s, int level, int pass) {
   BlockHistogram sums;
-  for_each_piece(s, pass, [&](const Branch& branch, int group, i64* piece, int begin, int end) {
-    sums.begin(piece, s.group_bins[group], group_columns(s.bins, group), end - begin == size_of(branch));
-    add_rows(sums, group_rows(s.bins, group), pairs_of(s, branch.tree), rows_of(s, level) + begin, end - begin);
+  for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
+    sums.begin(piece, group.n_bins, group.n_columns, end - begin == size_of(branch));
+    add_rows(sums, group.rows, pairs_of(s, branch.tree), rows_of(s, level) + begin, end - begin);
     sums.end();
   });
 }

@@ -1,29 +1,28 @@
-// Where things are in the buffers of types.cuh.
+// Where things are in the buffers of a Grower.
 #pragma once
 
-__device__ inline u8* group_rows(const Bins& bins, int group) {
-  return bins.by_row + group * bins.stride * kGroup;
-}
+// One group of a tree's listed columns.
+struct Group {
+  const int* columns;
+  u8* rows;  // [stride][kGroup]
+  int n_columns, n_bins;
 
-__device__ inline int group_columns(const Bins& bins, int group) {
-  return lesser(kGroup, bins.n_columns - group * kGroup);
-}
-
-// Subtracting 1 turns the missing bin, 0, into the highest.
-__device__ inline Route route_of(int column, int bin, bool missing_left, int left) {
-  return {column, left, (u8)!missing_left, (u8)(bin - !missing_left)};
-}
-__device__ inline bool goes_right(const Route& route, u8 bin) { return (u8)(bin - route.shift) > route.limit; }
+  __device__ Group(const Grower& s, int tree, int group) {
+    const i64 at = s.listed.is_per_tree * tree * s.listed.n_groups + group;
+    columns = s.listed.columns + at * kGroup, rows = s.listed.by_row + at * s.bins.stride * kGroup;
+    n_columns = lesser(kGroup, s.listed.n_columns - group * kGroup), n_bins = s.listed.group_bins[at];
+  }
+};
 
 __device__ inline int size_of(const Branch& branch) { return branch.end - branch.begin; }
 
-__device__ inline Pair* pairs_of(const Grower& s, int tree) { return s.gh + s.trees[tree].output * s.bins.stride; }
+__device__ inline Pair* pairs_of(const Grower& s, int tree) { return s.gh + tree * s.bins.stride; }
 
 __device__ inline int* rows_of(const Grower& s, int level) { return s.rows + level % 2 * s.n_trees * s.bins.stride; }
 
 // A level with more pieces than the pool holds goes through it in passes.
 __device__ inline i64* piece_of(const Grower& s, int slot, int group, int pass) {
-  const i64 piece = (i64)slot * s.bins.n_groups + group - (i64)pass * s.pool_pieces;
+  const i64 piece = (i64)slot * s.listed.n_groups + group - (i64)pass * s.pool_pieces;
   return s.pool + piece * s.piece_bins * 2 * kGroup;
 }
 
@@ -32,5 +31,5 @@ struct Pass {
   i64 first, last;
   __device__ Pass(const Grower& s, int pass)
       : first((i64)pass * s.pool_pieces),
-        last(greater(first, lesser(first + s.pool_pieces, (i64)s.counters->n_jobs * s.bins.n_groups))) {}
+        last(greater(first, lesser(first + s.pool_pieces, (i64)s.counters->n_jobs * s.listed.n_groups))) {}
 };

@@ -14,16 +14,19 @@ __device__ inline void open_roots(const Grower& s) {
     const Tree& tree = s.trees[t];
     const int begin = t * s.bins.stride, root = s.counters->n_nodes + t;
     s.roots[t] = {root, 0};
-    s.branches[t] = {{(double)tree.g, (double)tree.h}, t, root, begin, begin + s.bins.n_rows, 0, 0, 0};
+    const Sums sums = {(double)tree.g, (double)tree.h};
+    s.branches[t] = {sums, tree.bounds, key_of(s, t, kDrawForNodes), t, root, 0, begin, begin + tree.listed.left, 0, 0, 0};
   }
 }
 
-__device__ inline void open_children(const Grower& s) {
+__device__ inline void open_children(const Grower& s, int level) {
   for (int i = threadIdx.x; i < s.counters->n_forks; i += blockDim.x) {
     const Fork& fork = s.forks[i];
-    const int middle = fork.begin + fork.n_left, left = s.routes[fork.node].left;
-    s.branches[2 * i] = {fork.left, fork.tree, left, fork.begin, middle, fork.slot, 0, 0};
-    s.branches[2 * i + 1] = {fork.right, fork.tree, left + 1, middle, fork.end, fork.slot, 0, 0};
+    const int middle = fork.begin + fork.placed.left, left = s.nodes[fork.node].left;
+    const auto open = [&](int side, Sums sums, Bounds bounds, int begin, int end) {
+      s.branches[2 * i + side] = {sums, bounds, mix(fork.key, side), fork.tree, left + side, level, begin, end, fork.slot, 0, 0};
+    };
+    open(0, fork.left, fork.left_bounds, fork.begin, middle), open(1, fork.right, fork.right_bounds, middle, fork.end);
   }
 }
 
@@ -31,7 +34,7 @@ enum Search { kNoSearch, kFromRows, kBuilt, kBuiltForBoth, kSubtracted };
 
 __device__ inline Search search_for(const Grower& s, int i, int small_rows, bool subtract) {
   const auto alone = [&](const Branch& branch) {
-    if (size_of(branch) < 2 || !can_split(branch.sums, s.trees[branch.tree].rule)) return kNoSearch;
+    if (!s.listed.n_groups || size_of(branch) < 2 || !can_split(branch.sums, s.trees[branch.tree].rule)) return kNoSearch;
     return size_of(branch) <= small_rows ? kFromRows : kBuilt;
   };
   if (subtract) {
@@ -46,7 +49,7 @@ __device__ inline bool is_job(Search search) { return search == kBuilt || search
 __device__ inline bool has_room_to_subtract(const Grower& s, int n_branches, int small_rows) {
   int n_jobs = 0;
   for (int i = threadIdx.x; i < n_branches; i += blockDim.x) n_jobs += is_job(search_for(s, i, small_rows, true));
-  return s.counters->next_slot + block_sum(n_jobs) <= s.pool_pieces / s.bins.n_groups;
+  return (i64)(s.counters->next_slot + block_sum(n_jobs)) * s.listed.n_groups <= s.pool_pieces;
 }
 
 struct Planned {
@@ -60,8 +63,8 @@ struct Planned {
 // One block. small_rows is at most kSmallNode, and never falls from one level to the next.
 KERNEL(plan_level, 256, Grower s, int level, int small_rows) {
   Counters& counters = *s.counters;
-  const int n_branches = level ? 2 * counters.n_forks : s.n_trees, n_groups = s.bins.n_groups;
-  if (level) open_children(s);
+  const int n_branches = level ? 2 * counters.n_forks : s.n_trees, n_groups = s.listed.n_groups;
+  if (level) open_children(s, level);
   else open_roots(s);
   __syncthreads();
   const bool subtract = level && has_room_to_subtract(s, n_branches, small_rows);

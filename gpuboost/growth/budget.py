@@ -3,10 +3,14 @@
 The host never learns how many nodes a level has, so buffers and launches must cover any tree.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from gpuboost.backend import Backend, abi
 from gpuboost.data.bins import Bins
+from gpuboost.growth.sampling import ColumnLists
+from gpuboost.params import DEPTH_LIMIT
 
 _BATCH_ROWS = 2**25  # rows times trees; the row lists take 8 bytes for each
 _BATCH_CELLS = 2**31  # keeps one launch short enough for Ctrl-C
@@ -23,33 +27,47 @@ class Level:
     built: int  # the same, with sibling subtraction
 
 
-def _level(depth: int, n_rows: int) -> Level:
+def _level(depth: int, n_rows: int, max_splits: int) -> Level:
     small_node = abi.constants()["kSmallNode"]
     small_rows = small_node if n_rows >> depth <= _SMALL_NODES_FROM * small_node else 0
-    branches = min(2**depth, n_rows)
+    branches = min(2**depth, n_rows, 2 * max(1, max_splits))
     large = min(branches, n_rows // (small_rows + 1))
-    return Level(branches, small_rows, large, min(large, max(1, 2**depth // 2)))
+    return Level(branches, small_rows, large, min(large, max(1, branches // 2)))
 
 
 class Budget:
-    """How many trees grow at once, and how their histograms share the pool."""
+    """How many trees grow at once, and how their histograms share the pool.
 
-    def __init__(self, backend: Backend, bins: Bins, n_outputs: int, max_depth: int) -> None:
-        depth = max(1, min(max_depth, bins.n_rows - 1))
-        self.levels = [_level(level, bins.n_rows) for level in range(depth)]
-        self.tree_nodes: int = min(2 ** (depth + 1), 2 * bins.n_rows) - 1
-        self.piece_bins = int(bins.columns.n_bins.max())
+    `tree_bytes` is what each tree of a batch needs for anything else that grows with the table.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        bins: Bins,
+        lists: ColumnLists,
+        n_trees: int,
+        tree_bytes: int,
+        params: Mapping[str, Any],
+    ) -> None:
+        self.max_splits: int = min(params["max_leaves"] or bins.n_rows, bins.n_rows) - 1
+        depth = max(1, min(params["max_depth"] or DEPTH_LIMIT, self.max_splits))
+        self.levels = [_level(level, bins.n_rows, self.max_splits) for level in range(depth)]
+        splits = sum(level.branches for level in self.levels)  # with those that max_leaves cuts
+        self.limits_leaves = 0 < params["max_leaves"] <= min(2**depth, bins.n_rows) - 1
+        self.tree_nodes = 1 + 2 * (splits if self.limits_leaves else min(splits, self.max_splits))
+        self.piece_bins = lists.most_bins
         self.piece_cells = self.piece_bins * 2 * abi.constants()["kGroup"]
-        self._n_groups = bins.n_groups
+        self._n_groups = lists.n_groups
 
         piece_bytes = self.piece_cells * abi.dtype("i64").itemsize
         tree_pieces = max(1, self._pieces_through(depth - 1))
         room = (
-            backend.batch_bytes // (tree_pieces * piece_bytes),
+            backend.batch_bytes // (tree_pieces * piece_bytes + tree_bytes),
             _BATCH_ROWS // bins.stride,
             _BATCH_CELLS // (bins.stride * len(bins.columns)),
         )
-        self.batch_trees = max(1, min(n_outputs, *room))
+        self.batch_trees = max(1, min(n_trees, *room))
         wanted = self.batch_trees * tree_pieces
         self.pool_pieces = max(1, min(wanted, backend.pool_bytes // piece_bytes))
 

@@ -1,9 +1,16 @@
-"""Monotone and interaction constraints: from users' names and positions to the kernels' arrays."""
+"""What trees may split on: from the parameters to the kernels' Column and Limits."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import Backend, abi
+from gpuboost.data.columns import Columns
 from gpuboost.params import unknown
+
+GROUP_LIMIT = 4096  # of interaction constraints
 
 
 def by_position(
@@ -47,5 +54,40 @@ def by_position(
                 raise ValueError(f"Feature {label} is categorical, so it can't be monotone.")
         found[name] = directions
     if groups := given.get(name := "interaction_constraints"):
+        if len(groups) > GROUP_LIMIT:
+            raise ValueError(f"{name} has {len(groups):,} lists, and the limit is {GROUP_LIMIT:,}.")
         found[name] = [sorted({position(each, name) for each in group}) for group in groups]
     return found
+
+
+def describe_columns(
+    columns: Columns, params: Mapping[str, Any], is_sorted: bool
+) -> NDArray[np.void]:
+    described = np.zeros(len(columns), abi.dtype("Column"))
+    described["feature"], described["n_bins"] = columns.features, columns.n_bins
+    described["median_bin"] = columns.median_bins
+    described["has_histogram"] = not is_sorted
+    if directions := params["monotone_constraints"]:
+        described["direction"] = np.take(directions, columns.features)
+    return described
+
+
+def limits(
+    backend: Backend, params: Mapping[str, Any], counts: Mapping[str, int], max_splits: int
+) -> dict[str, Any]:
+    groups = params["interaction_constraints"] or ()
+    partners = np.zeros((counts["n_features"], -(-len(groups) // 64)), np.uint64)
+    for i, features in enumerate(groups):
+        partners[features, i // 64] |= np.uint64(1 << i % 64)
+    return {
+        "seed": params["random_state"] % 2**64,
+        "partners": backend.upload(partners) if groups else None,
+        "partner_words": partners.shape[1],
+        **counts,
+        "is_restricted": bool(groups) or counts["per_node"] < counts["n_features"],
+        "is_bounded": params["max_delta_step"] > 0 or any(params["monotone_constraints"] or ()),
+        "max_cat_to_onehot": params["max_cat_to_onehot"],
+        "max_cat_threshold": params["max_cat_threshold"],
+        "max_splits": max_splits,
+        "by_gain": params["grow_policy"] == "lossguide",
+    }

@@ -1,4 +1,4 @@
-"""The launches that turn one round's gradients into one tree for each output."""
+"""The launches that turn one round's gradients into trees."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,50 +8,70 @@ import numpy as np
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.bins import Bins
+from gpuboost.growth import constraints
 from gpuboost.growth.budget import Budget
+from gpuboost.growth.sampling import ColumnLists, RowDraws, State, feature_counts
 from gpuboost.growth.store import NodeStore
-from gpuboost.params import DEPTH_LIMIT
+
+SORTED_METHODS = ("approx", "local", "exact")
 
 
 class Grower:
-    """Owns the buffers of growth. Its launches read `gh`, and write trees to `store`."""
+    """Owns the buffers of growth. Its launches read `gh`, and write trees to `store`.
+
+    A round has `num_parallel_tree` trees for each output, and tree t is for output t % n_outputs.
+    """
 
     def __init__(
         self, backend: Backend, bins: Bins, n_outputs: int, params: Mapping[str, Any]
     ) -> None:
-        self._backend, self._bins = backend, bins
-        max_depth = params["max_depth"] or DEPTH_LIMIT
-        budget = self._budget = Budget(backend, bins, n_outputs, max_depth)
-        self.store = NodeStore(backend, bins.columns, n_outputs, budget.tree_nodes)
+        self._backend, self._bins, self._n_outputs = backend, bins, n_outputs
+        n_trees = n_outputs * params["num_parallel_tree"]
+        is_sorted = params["tree_method"] in SORTED_METHODS
+        columns = constraints.describe_columns(bins.columns, params, is_sorted)
+        has_sets = bool(columns["is_categorical"].any())
+        counts = feature_counts(params, int(bins.columns.features[-1]) + 1)
+        lists = self._lists = ColumnLists(bins, columns["has_histogram"] > 0, counts)
+        budget = self._budget = Budget(backend, bins, lists, n_trees, lists.tree_bytes, params)
+        batch = budget.batch_trees
+        self.store = NodeStore(
+            backend, bins.columns, n_trees, budget.tree_nodes, has_sets, is_sorted
+        )
         self.gh = backend.empty(n_outputs * bins.stride, "Pair")
-        self._exponents = backend.zeros(n_outputs * 2 * abi.constants()["kExponents"], "int")
+        self._draws = RowDraws(backend, self.gh, bins.stride, batch, params)
+        self._exponents = backend.zeros(batch * 2 * abi.constants()["kExponents"], "int")
 
-        trees = np.zeros(n_outputs, abi.dtype("Tree"))
-        trees["output"], trees["max_depth"] = range(n_outputs), len(budget.levels)
-        trees["eta"] = params["learning_rate"]
-        for name in ("reg_lambda", "reg_alpha", "gamma", "min_child_weight"):
+        trees = np.zeros(n_trees, abi.dtype("Tree"))
+        trees["index"], trees["max_depth"] = range(n_trees), len(budget.levels)
+        trees["output"] = trees["index"] % n_outputs
+        trees["eta"] = params["learning_rate"] / params["num_parallel_tree"]
+        for name in ("reg_lambda", "reg_alpha", "gamma", "min_child_weight", "max_delta_step"):
             trees[name] = params[name]
         self._trees = backend.upload(trees)
-        self._roots = backend.empty(n_outputs, "Root")
+        self._roots = backend.empty(n_trees, "Root")
 
-        branches = budget.batch_trees * budget.levels[-1].branches
-        jobs = budget.batch_trees * max(level.built_alone for level in budget.levels)
+        branches = batch * budget.levels[-1].branches
+        jobs = batch * max(level.built_alone for level in budget.levels)
+        candidates = branches + 2 * jobs * lists.n_groups
+        set_words, queued = abi.constants()["kSetWords"], 3 * budget.max_splits + 2
         self._state = {
             "bins": bins.struct(),
-            "group_bins": backend.upload(bins.columns.group_bins()),
-            "median_bins": backend.upload(bins.columns.median_bins),
-            "gh": self.gh,
-            "rows": backend.empty(2 * budget.batch_trees * bins.stride, "int"),
+            "columns": backend.upload(columns),
+            "listed": lists.allocate(backend, batch),
+            "limits": constraints.limits(backend, params, counts, budget.max_splits),
+            "rows": backend.empty(2 * batch * bins.stride, "int"),
             "branches": backend.empty(branches, "Branch"),
             "jobs": backend.empty(jobs, "Job"),
             "small": backend.empty(branches, "int"),
-            "forks": backend.empty(branches // 2, "Fork"),
+            "forks": backend.empty(branches if budget.limits_leaves else branches // 2, "Fork"),
             "starts": backend.zeros(max(jobs, branches // 2) + 1, "i64"),
-            "candidates": backend.empty(branches + 2 * jobs * bins.n_groups, "Candidate"),
+            "candidates": backend.empty(candidates, "Candidate"),
+            "candidate_sets": backend.empty(candidates * set_words, "u32") if has_sets else None,
+            "sorted_candidates": None,
+            "queues": backend.empty(batch * queued, "int") if budget.limits_leaves else None,
             "pool": backend.empty(budget.pool_pieces * budget.piece_cells, "i64"),
             "nodes": self.store.nodes,
-            "routes": self.store.routes,
-            "values": self.store.values,
+            "forest": self.store.forest,
             "counters": self.store.counters,
             "pool_pieces": budget.pool_pieces,
             "piece_bins": budget.piece_bins,
@@ -60,36 +80,34 @@ class Grower:
     def set_learning_rate(self, eta: float) -> None:
         """For the rounds that are queued from now on."""
         trees = self._backend.download(self._trees)
-        trees["eta"] = eta
+        trees["eta"] = eta / (len(trees) // self._n_outputs)
         self._backend.copy_in(self._trees, trees)
 
     def grow(self) -> Iterator[Launch]:
-        backend, stride, n_outputs = self._backend, self._bins.stride, self._trees.size
-        yield backend.launch_on_rows(
-            "count_exponents",
-            n_outputs * stride,
-            gh=self.gh,
-            stride=stride,
-            n_outputs=n_outputs,
-            exponents=self._exponents,
-        )
-        yield backend.launch(
-            "choose_scales",
-            n_outputs,
-            trees=self._trees,
-            n_trees=n_outputs,
-            exponents=self._exponents,
-            counters=self.store.counters,
-        )
-        for first in range(0, n_outputs, self._budget.batch_trees):
+        for first in range(0, self._trees.size, self._budget.batch_trees):
             batch = slice(first, first + self._budget.batch_trees)
-            trees, roots = self._trees[batch], self._roots[batch]
-            state = self._state | {"trees": trees, "roots": roots, "n_trees": trees.size}
-            yield backend.launch_on_rows("quantise", trees.size * stride, s=state)
+            trees, roots, gh = self._trees[batch], self._roots[batch], self._draws.pairs(first)
+            state = self._state | {"gh": gh, "trees": trees, "roots": roots, "n_trees": trees.size}
+            yield from self._draws.launches(state)
+            yield from self._quantise(state, trees.size)
+            yield from self._lists.launches(self._backend, state)
             for depth in range(len(self._budget.levels)):
                 yield from self._level(state, trees.size, depth)
 
-    def _level(self, state: dict[str, Any], n_trees: int, depth: int) -> Iterator[Launch]:
+    def _quantise(self, state: State, n_trees: int) -> Iterator[Launch]:
+        backend, stride, exponents = self._backend, self._bins.stride, self._exponents
+        yield backend.launch_on_rows(
+            "count_exponents",
+            n_trees * stride,
+            gh=state["gh"],
+            stride=stride,
+            n_trees=n_trees,
+            exponents=exponents,
+        )
+        yield backend.launch("choose_scales", n_trees, s=state, exponents=exponents)
+        yield backend.launch_on_rows("quantise", n_trees * stride, s=state)
+
+    def _level(self, state: State, n_trees: int, depth: int) -> Iterator[Launch]:
         backend, budget = self._backend, self._budget
         level, n_rows = budget.levels[depth], n_trees * self._bins.n_rows
         if depth:
@@ -99,12 +117,12 @@ class Grower:
         for index in range(-(-pieces // budget.pool_pieces)):
             this_pass = {"s": state, "pass": index}
             build = backend.launch_on_rows(
-                "build_histograms", n_rows * self._bins.n_groups, level=depth, **this_pass
+                "build_histograms", n_rows * self._lists.n_groups, level=depth, **this_pass
             )
             yield replace(backend.launch("clear_histograms", 1, **this_pass), blocks=build.blocks)
             yield build
             yield backend.launch("evaluate_histograms", 2 * pieces, **this_pass)
-        if level.small_rows:
+        if level.small_rows and self._lists.n_groups:
             yield backend.launch("evaluate_rows", n_trees * level.branches, s=state, level=depth)
         yield backend.launch("choose_splits", 1, s=state, level=depth)
 
@@ -115,9 +133,8 @@ class Grower:
             margins.size,
             bins=bins.struct(),
             margins=margins,
-            n_outputs=self._roots.size,
+            n_outputs=self._n_outputs,
             roots=self._roots,
             n_trees=self._roots.size,
-            routes=self.store.routes,
-            values=self.store.values,
+            forest=self.store.forest,
         )

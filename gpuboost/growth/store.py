@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backend import Backend, Launch
+from gpuboost.backend import Backend, Launch, abi
 from gpuboost.data.columns import Columns
 from gpuboost.forest import NODE, Forest
 
@@ -12,18 +12,35 @@ _NODE_LIMIT = 2**30
 
 
 class NodeStore:
-    def __init__(self, backend: Backend, columns: Columns, n_outputs: int, tree_nodes: int) -> None:
-        self._backend, self._columns, self._n_outputs = backend, columns, n_outputs
-        round_nodes = n_outputs * tree_nodes
+    def __init__(
+        self,
+        backend: Backend,
+        columns: Columns,
+        n_trees: int,
+        tree_nodes: int,
+        has_sets: bool,
+        has_raw: bool,
+    ) -> None:
+        """`n_trees` is the number in a round."""
+        self._backend, self._columns, self._n_trees = backend, columns, n_trees
+        round_nodes = n_trees * tree_nodes
         if round_nodes > _NODE_LIMIT:
             raise ValueError(
                 f"One round could have {round_nodes:,} nodes, and the limit is {_NODE_LIMIT:,}. "
-                "Lower max_depth."
+                "Lower max_depth, max_leaves or num_parallel_tree."
             )
         self.max_rounds = max(1, min(_STORE_NODES // round_nodes, _MOST_ROUNDS))
         self.nodes = backend.empty(self.max_rounds * round_nodes, "Node")
-        self.routes = backend.empty(self.nodes.size, "Route")
-        self.values = backend.empty(self.nodes.size, "double")
+        size, words = self.nodes.size, abi.constants()["kSetWords"]
+        self._values = backend.empty(size, "double")
+        self._sets = backend.zeros((size + 1) * words, "u32") if has_sets or has_raw else None
+        self._thresholds = backend.zeros(size + 1, "double") if has_raw else None
+        self.forest = {
+            "routes": backend.empty(size, "Route"),
+            "values": self._values,
+            "sets": self._sets,
+            "thresholds": self._thresholds,
+        }
         self.counters = backend.zeros(1, "Counters")
 
     def start_at(self, first_round: int) -> None:
@@ -44,14 +61,15 @@ class NodeStore:
                 "otherwise scale the labels or the weights down."
             )
         used = slice(int(counters["n_nodes"]))
-        grown, values = (self._backend.download(each[used]) for each in (self.nodes, self.values))
+        grown, values = (self._backend.download(each[used]) for each in (self.nodes, self._values))
         self.start_at(int(counters["first_round"] + counters["round"]))
 
         # Trees that grew together have their levels interleaved.
-        trees = grown["round"] * self._n_outputs + grown["output"]
-        order = np.argsort(trees, kind="stable")
-        sizes = np.bincount(trees)
-        place = np.empty_like(order)
+        trees = grown["round"] * self._n_trees + grown["tree"]
+        kept = np.flatnonzero(grown["tree"] >= 0)
+        order = kept[np.argsort(trees[kept], kind="stable")]
+        sizes = np.bincount(trees[kept])
+        place = np.empty(len(grown), np.int64)
         place[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         grown = grown.take(order)
 

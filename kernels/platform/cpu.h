@@ -1,6 +1,7 @@
 // The block primitives for one CPU thread: barriers vanish, shared memory is the stack, and lanes
 // are the elements of a SIMD register. cuda.cuh gives the same names to a block of CUDA threads.
 #pragma once
+#include <math.h>
 #include <sched.h>
 #include <string.h>
 
@@ -66,6 +67,7 @@ inline Real from_bits(Whole bits) { return (Real)bits; }
 inline i64 bits_of(double x) { return __builtin_bit_cast(i64, x); }
 inline double from_bits(i64 bits) { return __builtin_bit_cast(double, bits); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline int __clzll(i64 x) { return x ? __builtin_clzll(x) : 64; }
 
 // ---- Atomics ----

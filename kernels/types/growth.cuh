@@ -1,11 +1,13 @@
 // Trees while they grow.
 #pragma once
 
-constexpr int kSmallNode = 32;   // a node with no more rows is searched without a histogram
-constexpr int kExponents = 256;  // values of a float32's exponent field
+constexpr int kSmallNode = 32;          // a node with no more rows is searched without a histogram
+constexpr int kExponents = 256;         // values of a float32's exponent field
+constexpr int kSizeClasses = 2048;      // and of that field with three bits of the fraction
 constexpr int kHistogramBytes = 65536;  // dynamic shared memory of build_histograms
 
 enum Missing { kMissingRight, kMissingLeft, kMissingUnseen };
+enum Test { kByBin, kBySet, kByValue };
 
 // Sums of fixed-point g and h. They stay below 2^51, so float64 holds and adds them exactly.
 struct Sums {
@@ -15,7 +17,9 @@ struct Sums {
 // What the host keeps of a node, besides its value. A leaf has column -1.
 struct Node {
   double gain, cover;
-  int round, output, left, column, bin, missing_left;
+  int round, tree;  // within the round; -1 once max_leaves has cut the node off
+  int parent, left, column;
+  u8 bin, missing_left, test;
 };
 
 // Regularisation, in the fixed-point units of one tree.
@@ -23,26 +27,72 @@ struct Rule {
   double reg_lambda, reg_alpha, min_h, min_gain;
 };
 
-// One tree of a round. The host sets the first two lines; the kernels renew the rest.
-struct Tree {
-  double eta, reg_lambda, reg_alpha, gamma, min_child_weight;
-  int output, max_depth;
-  double g_scale, h_scale;  // fixed point = real * scale
-  Rule rule;
-  i64 g, h;  // of all its rows
+// The weights that a node and all below it may take, in the same units.
+struct Bounds {
+  double low, high;
 };
 
-// The best split found so far: bins 1..bin of the column go left.
+// The rows that a partition has placed so far.
+struct Placed {
+  int left, right;
+};
+
+// One tree of a round. The host sets the first two lines; the kernels renew the rest.
+struct Tree {
+  double eta, reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step;
+  int index, output, max_depth;
+  double sure_size;         // gradient-based sampling takes every row of at least this size
+  double g_scale, h_scale;  // fixed point = real * scale
+  Rule rule;
+  Bounds bounds;
+  i64 g, h;       // of all its rows
+  Placed listed;  // left: its rows. Right: those with g = h = 0, which it leaves out
+  int has_all_rows;
+};
+
+struct Column {
+  double median;
+  int feature, n_bins;
+  int direction;  // 1 or -1 if monotone
+  u8 median_bin, is_categorical;
+  u8 has_histogram;  // or else its sorted values are searched
+};
+
+// The columns that get histograms: one list for all trees, or one for each.
+struct Listed {
+  int* columns;     // [list][n_groups * kGroup], ascending, then -1
+  int* group_bins;  // [list][n_groups] the most bins of any column in a group
+  u8* by_row;       // [list][n_groups][stride][kGroup]
+  int n_columns, n_groups, is_per_tree;
+};
+
+// What a tree may choose from.
+struct Limits {
+  u64 seed;
+  const u64* partners;  // [feature][partner_words]: a bit for each interaction constraint that has it
+  int partner_words;
+  int n_features, per_tree, per_level, per_node;
+  int is_restricted;  // by any of the above
+  int is_bounded;     // by max_delta_step or a monotone feature
+  int max_cat_to_onehot, max_cat_threshold;
+  int max_splits, by_gain;  // lossguide keeps the splits with the highest gain
+};
+
+// The best split found so far. By bin, bins 1..bin of the column go left, and by value, those below
+// the threshold. By set, `bin` is the set's place in candidate_sets.
 struct Candidate {
   double score;
   Sums left;
-  int column, bin, missing;
+  double threshold;
+  int column, bin, missing, test;
 };
 
 // A node of the level being searched. It owns rows[begin, end).
 struct Branch {
   Sums sums;
-  int tree, node, begin, end;
+  Bounds bounds;
+  u64 key;  // of its random draws
+  int tree, node, level, begin, end;
   int slot;                           // of its histogram in the pool
   int first_candidate, n_candidates;  // where the search leaves its results
 };
@@ -53,10 +103,13 @@ struct Job {
 };
 
 // A split whose rows must be partitioned, because its children may split again.
+// Fork i becomes branches 2i and 2i + 1 of the next level.
 struct Fork {
   Sums left, right;
+  Bounds left_bounds, right_bounds;
+  u64 key;
   int tree, node, slot, begin, end;
-  int n_left, n_right;  // rows placed so far
+  Placed placed;
 };
 
 // The counts that the host would have to wait for, kept on the device instead.
@@ -71,22 +124,25 @@ struct Counters {
 // Everything that growing a batch of trees touches. No member changes between rounds.
 struct Grower {
   Bins bins;
-  const int* group_bins;  // [group] the most bins of any of its columns
-  const u8* median_bins;  // [column]
-  Pair* gh;               // [output][stride]
+  const Column* columns;
+  Listed listed;
+  Limits limits;
+  Pair* gh;  // [tree][stride]
   Tree* trees;
   Root* roots;  // beside trees
-  int* rows;  // [level % 2][tree][stride], grouped by branch
+  int* rows;    // [level % 2][tree][stride], grouped by branch
   Branch* branches;
   Job* jobs;
   int* small;  // the branches searched without a histogram
   Fork* forks;
   i64* starts;  // running cost of the jobs, or of the forks
   Candidate* candidates;
-  i64* pool;  // [piece][piece_bins][g, h][kGroup]; a piece is one group of one slot
+  u32* candidate_sets;          // beside candidates; null if no column is categorical
+  Candidate* sorted_candidates;  // beside branches; null for tree_method="hist"
+  int* queues;                  // [tree][3 * max_splits + 2]; null without max_leaves
+  i64* pool;                    // [piece][piece_bins][g, h][kGroup]; a piece is one group of one slot
   Node* nodes;
-  Route* routes;   // beside nodes
-  double* values;  // likewise: what each adds to the margin as a leaf
+  Forest forest;  // beside nodes; node i's detail is i + 1
   Counters* counters;
   int n_trees, pool_pieces, piece_bins;
 };

@@ -1,0 +1,47 @@
+// Keeps the best of a run of thresholds, trying missing values on each side.
+#pragma once
+
+// value_of(i) in lane i.
+template <class ValueOf> __device__ inline Real lanes_of(ValueOf value_of) {
+  double values[kLanes];
+  UNROLL for (int i = 0; i < kLanes; ++i) values[i] = value_of(i);
+  return load(values);
+}
+
+// kLanes searches side by side. Those whose lane of `allowed` is 0 find nothing.
+struct LaneSearch {
+  Judge judge;
+  Real allowed, g_missing, h_missing;
+  bool any_missing;
+  Real score = splat(-infinity()), g_left{}, h_left{};
+  Whole place{};  // 2 * bin + (1 if missing values go left); the lowest wins a tie
+
+  __device__ LaneSearch(const Judge& of_branch, Real lanes, Real g, Real h)
+      : judge(of_branch), allowed(lanes), g_missing(g), h_missing(h), any_missing(any_lane((g != 0) | (h != 0))) {}
+
+  // g and h are the sums over bins 0..bin. kAscending promises that bins come in order.
+  // Parting the missing values from the rest orders no values, so it needs no direction.
+  template <bool kAscending> __device__ void offer(Whole bin, Real g, Real h, Real direction) {
+    direction = bin > 0 ? direction : Real{};
+    if (any_missing) consider<kAscending>(2 * bin, g - g_missing, h - h_missing, direction);
+    consider<kAscending>(2 * bin + 1, g, h, direction);
+  }
+
+  template <bool kAscending> __device__ void consider(Whole at, Real g, Real h, Real direction) {
+    const Real offered = judge.split_score(g, h, direction);
+    auto wins = offered > score;
+    if (!kAscending) wins = wins | ((offered == score) & (at < place));
+    place = wins ? at : place, g_left = wins ? g : g_left, h_left = wins ? h : h_left;
+    score = greater(offered, score);
+  }
+
+  template <class ColumnOf> __device__ Candidate best(ColumnOf column_of) const {
+    const Real scores = allowed != 0 ? score : splat(-infinity());
+    int i = 0;
+    for (int other = 1; other < kLanes; ++other) i = lane(scores, other) > lane(scores, i) ? other : i;
+    if (lane(scores, i) == -infinity()) return no_candidate();
+    const bool seen = lane(g_missing, i) != 0 || lane(h_missing, i) != 0;
+    const int at = lane(place, i), missing = !seen ? kMissingUnseen : at % 2 ? kMissingLeft : kMissingRight;
+    return {lane(scores, i), {lane(g_left, i), lane(h_left, i)}, 0, column_of(i), at / 2, missing, kByBin};
+  }
+};
