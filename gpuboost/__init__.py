@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gpuboost import callback
 from gpuboost.backend import DeviceError
 from gpuboost.booster import Booster
 from gpuboost.matrix import DMatrix, QuantileDMatrix
-from gpuboost.training import train
+from gpuboost.training import cv, train
 
 if TYPE_CHECKING:
     from gpuboost.estimators import GPUBoostClassifier, GPUBoostRegressor
@@ -18,6 +19,8 @@ __all__ = [
     "GPUBoostClassifier",
     "GPUBoostRegressor",
     "QuantileDMatrix",
+    "callback",
+    "cv",
     "train",
 ]
 

@@ -1,10 +1,11 @@
 """Boosting on one device. A round is a fixed list of launches, recorded once and replayed."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
@@ -12,78 +13,106 @@ from gpuboost.data.bins import Bins
 from gpuboost.data.labels import Labelled
 from gpuboost.forest import Forest
 from gpuboost.growth.grower import Grower
-from gpuboost.inference import start_margins
-from gpuboost.metrics import find_metrics
+from gpuboost.metrics import Metric, find_metrics
 from gpuboost.metrics.base import Scorer
-from gpuboost.objectives import find_objective
+from gpuboost.objectives import Objective, find_objective
 from gpuboost.tallies import Targets
 
 Dataset = tuple[Bins, Labelled]
 
 
 class Boosting:
-    """The state of one fit. `given` holds the parsed parameters that the user set."""
+    """The state of one fit.
+
+    Args:
+        given: The parsed parameters that the user set.
+        evals: One with the training set's own bins shares its margins, as a held-out fold does.
+        objective: In place of the one that the parameters name.
+        metrics: Likewise, a list for each evaluation set.
+        base_margins: Those of a model that is continued.
+    """
 
     def __init__(
-        self, backend: Backend, given: Mapping[str, Any], train: Dataset, evals: Sequence[Dataset]
+        self,
+        backend: Backend,
+        given: Mapping[str, Any],
+        train: Dataset,
+        evals: Sequence[Dataset],
+        objective: Objective | None = None,
+        metrics: Sequence[Sequence[Metric]] | None = None,
+        base_margins: NDArray[np.float64] | None = None,
     ) -> None:
         self._backend = backend
         bins, data = train
         chosen = parameters.with_defaults(given)
-        self._objective = objective = find_objective(chosen["objective"])
-        self.metrics = find_metrics(chosen["eval_metric"], objective)
+        self._objective = objective = objective or find_objective(chosen["objective"])
+        if metrics is None:
+            metrics = [find_metrics(chosen["eval_metric"], objective, chosen)] * len(evals)
         n_outputs = objective.count_outputs(data, chosen)
 
-        # An evaluation set that is the training set shares its margins.
         self._train = Targets(backend, data, n_outputs)
-        walked, scored_sets = [(bins, self._train)], []
-        for each in evals:
-            targets = self._train if each is train else Targets(backend, each[1], n_outputs)
-            scored_sets.append(targets)
-            if each is not train:
-                walked.append((each[0], targets))
+        self.walked = [(bins, self._train)]  # each set of rows whose margins follow the trees
+        scored = [self._targets_of(*each) for each in evals]
 
         mean_weight = self._train.total_weight / int(np.count_nonzero(data.weights))
         self.params = parameters.with_defaults(given, mean_weight)
-        self.base_margins = objective.base_margins(self._train, self.params)
-        base = backend.upload(self.base_margins)
-        backend.run(*(start_margins(backend, targets.margins, base) for _, targets in walked))
+        if base_margins is None:
+            base_margins = objective.base_margins(self._train, self.params)
+        self.base_margins = base_margins
+        for _, targets in self.walked:
+            targets.start(base_margins)
 
-        grower = Grower(backend, bins, n_outputs, self.params)
+        self._grower = grower = Grower(backend, bins, n_outputs, self.params)
+        self._learning_rate = self.params["learning_rate"]
         self.store = grower.store
         self.max_rounds = self.store.max_rounds
         counters = self.store.counters
         self._scorers = [
             metric.scorer(targets, objective, self.params, counters, self.max_rounds)
-            for targets in scored_sets
-            for metric in self.metrics
+            for targets, own_metrics in zip(scored, metrics, strict=True)
+            for metric in own_metrics
         ]
         self.steps = [
             *objective.gradients(self._train, self.params, grower.gh, counters),
             *grower.grow(),
-            *(grower.add_to_margins(rows, targets.margins) for rows, targets in walked),
+            *(grower.add_to_margins(rows, targets.margins) for rows, targets in self.walked),
             *(step for scorer in self._scorers for step in scorer.steps),
             self.store.end_round(),
         ]
         self._replay = backend.record_steps(self.steps)
+        self._training_scorer: Scorer | None = None
 
-    def boost(self, n_rounds: int) -> tuple[Forest, list[list[float]]]:
+    def _targets_of(self, bins: Bins, data: Labelled) -> Targets:
+        n_outputs = self._train.n_outputs
+        for other_bins, other in self.walked:
+            if bins is other_bins:
+                is_same = data is other.data
+                return other if is_same else Targets(self._backend, data, n_outputs, other.margins)
+        self.walked.append((bins, targets := Targets(self._backend, data, n_outputs)))
+        return targets
+
+    def boost(
+        self, n_rounds: int, rates: Sequence[float] | None = None
+    ) -> tuple[Forest, list[list[Any]]]:
         """Queues up to `max_rounds` rounds, then waits once for their trees and scores.
 
-        A round's scores are in order of evaluation set, then metric.
+        `rates` has each round's learning rate. A round's scores are in order of evaluation set,
+        then metric.
         """
-        self._replay(n_rounds)
+        for rate, rounds in groupby(rates or [self._learning_rate] * n_rounds):
+            if rate != self._learning_rate:
+                self._grower.set_learning_rate(rate)
+                self._learning_rate = rate
+            self._replay(len(list(rounds)))
         forest = self.store.collect()
         series = [scorer.collect(n_rounds) for scorer in self._scorers]
         return forest, [[scores[i] for scores in series] for i in range(n_rounds)]
 
-    def training_score(self) -> float:
-        """The last metric on the training rows, as they stand."""
+    def training_score(self, metric: Metric) -> Any:
+        """Of the training rows as they stand. The metric must be the same in every call."""
+        if self._training_scorer is None:
+            self._training_scorer = metric.scorer(
+                self._train, self._objective, self.params, self.store.counters, 1
+            )
         self._backend.record_steps(self._training_scorer.steps)(1)
         return self._training_scorer.collect(1)[0]
-
-    @cached_property
-    def _training_scorer(self) -> Scorer:
-        return self.metrics[-1].scorer(
-            self._train, self._objective, self.params, self.store.counters, 1
-        )

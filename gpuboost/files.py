@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -22,3 +23,10 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def prepare_folder(folder: Path) -> None:
+    """Makes the folder if it is missing, and raises unless files can be written in it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(folder))

@@ -1,5 +1,6 @@
-"""The training loop, and what watches it."""
+"""`train` and `cv`, and the parts that they share."""
 
+from gpuboost.training.cross_validation import cv
 from gpuboost.training.loop import train
 
-__all__ = ["train"]
+__all__ = ["cv", "train"]

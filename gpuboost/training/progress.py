@@ -35,8 +35,8 @@ class ProgressBar:
             self._open()
         if self._screen is None:
             return
-        name, score = list(scores().items())[-1]
-        self._done, self._score = done, f"{name} {score:.5g}"
+        cells = [f"{name} {score:.5g}" for name, score in scores().items()]
+        self._done, self._score = done, cells[-1] if cells else ""
         left = "-:--:--"
         if done > done_then:
             left = _clock((now - since) / (done - done_then) * (self._total - done))

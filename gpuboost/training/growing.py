@@ -1,0 +1,143 @@
+"""The model while it is being trained, as callbacks and the loop see it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from gpuboost import params as parameters
+from gpuboost.booster import Booster
+from gpuboost.boosting import Boosting
+from gpuboost.forest import Forest, Model
+from gpuboost.history import History, Scores
+from gpuboost.inference import Predictor
+from gpuboost.params.values import real
+
+Changes = Mapping[str, Any] | Iterable[tuple[str, Any]] | str
+
+
+class Growing(ABC):
+    """What `train`'s model and `cv`'s folds have in common."""
+
+    def __init__(self, history: History, learning_rate: float) -> None:
+        self.history, self.learning_rate = history, learning_rate
+        self.is_finished = False
+        self._kept_rounds: int | None = None
+        self._attributes: dict[str, str] = {}  # replaced, never changed
+
+    def num_boosted_rounds(self) -> int:
+        return self.history.n_rounds if self._kept_rounds is None else self._kept_rounds
+
+    def cut(self, n_rounds: int) -> None:
+        """Leaves out the later rounds, once training is over."""
+        self._kept_rounds = n_rounds
+
+    def attributes(self) -> dict[str, str]:
+        return dict(self._attributes)
+
+    def set_attr(self, **values: Any) -> None:
+        joined = self._attributes | values
+        self._attributes = {name: str(each) for name, each in joined.items() if each is not None}
+
+    def set_param(self, params: Changes, value: Any = None) -> None:
+        """Changes `learning_rate` for the rounds to come."""
+        parsed = parameters.parse({params: value} if isinstance(params, str) else params)
+        rate = parsed.pop("learning_rate", self.learning_rate)
+        for name in parsed:
+            raise ValueError(
+                f"Only learning_rate can change during a fit, not {name}. "
+                "Stop, and continue with xgb_model and the new parameters."
+            )
+        self.learning_rate = rate
+
+    def mark(self) -> tuple[Any, ...]:
+        """All that callbacks and rounds change, for `rewind`."""
+        return self.history.n_epochs, self.learning_rate, self._attributes
+
+    def rewind(self, mark: tuple[Any, ...]) -> None:
+        self.history.n_epochs, self.learning_rate, self._attributes = mark
+
+    def finish(self) -> None:
+        self.is_finished = True
+
+    @abstractmethod
+    def boost(self, rates: Sequence[float]) -> list[Scores]:
+        """Grows a round at each learning rate. They count once the history has their scores."""
+
+    @abstractmethod
+    def most_rounds_at_once(self) -> int: ...
+
+    @abstractmethod
+    def headline(self) -> Mapping[str, float]:
+        """A score for the progress bar, when there is no evaluation set."""
+
+
+class GrowingBooster(Growing, Booster):
+    """Joins its trees only when someone looks at them. Saved during the fit, it is a checkpoint."""
+
+    def __init__(
+        self, boosting: Boosting, start: Model, history: History, settings: Mapping[str, Any]
+    ) -> None:
+        super().__init__(history, start.params["learning_rate"])
+        self._boosting, self._start, self._settings = boosting, start, dict(settings)
+        self._attributes = start.attributes
+        self._parts = [start.forest]
+
+    def boost(self, rates: Sequence[float]) -> list[Scores]:
+        trees, rounds = self._boosting.boost(len(rates), rates)
+        self._parts.append(trees)
+        return [self.history.named(scores) for scores in rounds]
+
+    def most_rounds_at_once(self) -> int:
+        return self._boosting.max_rounds
+
+    def headline(self) -> Mapping[str, float]:
+        metrics = self.history.metrics[-1:]
+        return {f"train-{each.name}": self._boosting.training_score(each) for each in metrics}
+
+    def finish(self) -> None:
+        super().finish()
+        del self._boosting
+
+    @property
+    def model(self) -> Model:
+        if len(self._parts) > 1:
+            self._parts = [Forest.join(self._parts)]
+        forest, n_trees = self._parts[0], self.num_boosted_rounds() * self._start.trees_per_round
+        state = None
+        if self.history.subject is not None and not self.is_finished:
+            state = self.history.state() | {"learning_rate": self.learning_rate}
+        return replace(
+            self._start,
+            forest=forest if n_trees == len(forest) else forest.first(n_trees),
+            best_score=_finite(self._attributes.get("best_score")),
+            attributes=self.attributes(),
+            training_state=state,
+        )
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        raise ValueError("A model can't be replaced while it is training. Pass it as xgb_model.")
+
+    @property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.model)
+
+    def num_features(self) -> int:
+        return self._start.n_features
+
+    def frozen(self) -> Booster:
+        """The model as it stands, as an ordinary Booster."""
+        booster = Booster(self._settings)
+        booster.model = self.model
+        return booster
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Booster, (), self.__getstate__()
+
+
+def _finite(text: str | None) -> float | None:
+    with suppress(ValueError):
+        return real(text)
+    return None

@@ -1,0 +1,163 @@
+"""One fit's data, parameters and losses: checked before any long work, then set up on a device."""
+
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost import params as parameters
+from gpuboost.backend import Backend
+from gpuboost.boosting import Boosting
+from gpuboost.data.bins import Bins
+from gpuboost.data.labels import Labelled
+from gpuboost.forest import Forest, Model
+from gpuboost.growth import constraints
+from gpuboost.history import History
+from gpuboost.inference import Predictor
+from gpuboost.matrix import DMatrix, agree
+from gpuboost.metrics import find_metrics
+from gpuboost.objectives import Objective, find_objective
+from gpuboost.training import continuing
+from gpuboost.training.growing import GrowingBooster
+
+GivenParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A matrix, or those of its `rows` that one side of a fold has."""
+
+    matrix: DMatrix
+    data: Labelled
+    rows: NDArray[np.int64] | None = None
+
+
+class Plan:
+    def __init__(
+        self,
+        params: GivenParams,
+        train: Part,
+        evals: Mapping[str, Part],
+        obj: Function | None = None,
+        custom_metric: Function | None = None,
+        earlier: Model | None = None,
+    ) -> None:
+        self._train, self._evals, self._earlier = train, evals, earlier
+        matrix = train.matrix
+        given = agree(parameters.parse(params), matrix.settings())
+        if earlier is not None:
+            given = continuing.parameters_for(earlier, given, matrix)
+        given |= constraints.by_position(given, matrix.num_col(), matrix.feature_names)
+        self.objective = objective = _choose_objective(given, obj, train)
+        given["objective"] = objective.name
+        self._given = objective.defaults(train.data, parameters.with_defaults(given)) | given
+        self.params = chosen = parameters.with_defaults(self._given)
+
+        own = None if chosen["eval_metric"] else obj and _custom().own_metric(obj)
+        if own is None or chosen["disable_default_eval_metric"]:
+            self._metrics = find_metrics(chosen["eval_metric"], objective, chosen)
+        else:
+            self._metrics = [own]
+        self._custom_metrics = [
+            _custom().custom_metric(custom_metric, part.matrix, part.rows, raw=obj is not None)
+            for part in evals.values()
+            if custom_metric is not None
+        ]
+        self._check_data()
+
+    def _check_data(self) -> None:
+        objective, params, train = self.objective, self.params, self._train
+        n_outputs = objective.count_outputs(train.data, params)
+        if self._earlier is not None:
+            continuing.check_outputs(self._earlier, n_outputs)
+        objective.check(train.data, params, "y", n_outputs)
+        for name, part in self._evals.items():
+            if part.matrix is not train.matrix:
+                what = f"evaluation set {name!r}"
+                matrix = train.matrix
+                part.matrix.table.require_features(matrix.num_col(), matrix.feature_names, what)
+                objective.check(part.data, params, f"{name}'s y", n_outputs)
+                if train.data.base_margin is not None and part.data.base_margin is None:
+                    raise ValueError(
+                        f"The training data has a base_margin, but {what} has none. "
+                        "Give it one, of zeros if that is what you mean."
+                    )
+            for metric in self._metrics:
+                metric.check_labels(part.data, f"{name}'s y")
+
+    def history(self, n_rounds: int, resumable: bool = False) -> History:
+        first = 0 if self._earlier is None else self._earlier.n_rounds
+        custom_metric = self._custom_metrics[0] if self._custom_metrics else None
+        return History(
+            list(self._evals),
+            self._metrics,
+            custom_metric,
+            range(first, first + n_rounds),
+            self._subject() if resumable else None,
+        )
+
+    def _subject(self) -> str:
+        sets = [f"{name}:{zlib.crc32(part.data.labels.data)}" for name, part in self._evals.items()]
+        return " ".join([*sets, *(each.name for each in self._metrics + self._custom_metrics[:1])])
+
+    def bin(self, backend: Backend) -> Bins:
+        matrix, params = self._train.matrix, self.params
+        return matrix.own_bins(backend, params["max_bin"], params["n_jobs"]).with_rows(backend)
+
+    def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
+        """`bins` are the training matrix's."""
+        train, earlier = self._train, self._earlier
+        binned = {train.matrix: bins}
+        for part in self._evals.values():
+            if part.matrix not in binned:
+                binned[part.matrix] = part.matrix.bins_like(backend, bins.columns)
+        boosting = Boosting(
+            backend,
+            self._given,
+            (bins, train.data),
+            [(binned[part.matrix], part.data) for part in self._evals.values()],
+            self.objective,
+            [self._metrics + self._custom_metrics[i : i + 1] for i in range(len(self._evals))],
+            None if earlier is None else earlier.base_margins,
+        )
+        model = Model(
+            {name: boosting.params[name] for name in parameters.IN_MODEL},
+            train.matrix.num_col(),
+            train.matrix.feature_names,
+            boosting.base_margins,
+            Forest.join([]),
+            missing=train.matrix.table.missing,
+            needs_base_margin=train.data.base_margin is not None,
+        )
+        if earlier is not None:
+            predictor = Predictor(earlier)
+            for matrix, (_, targets) in zip(binned, boosting.walked, strict=True):
+                predictor.add_to_margins(backend, matrix.table, targets.margins)
+            boosting.store.start_at(earlier.n_rounds)
+            model = continuing.model_for(earlier, model)
+        settings = {name: each for name, each in self._given.items() if name not in model.params}
+        return GrowingBooster(boosting, model, history, settings)
+
+
+def _choose_objective(given: Mapping[str, Any], obj: Function | None, train: Part) -> Objective:
+    if obj is None:
+        return find_objective(given.get("objective", parameters.BY_NAME["objective"].default))
+    return _custom().custom_objective(
+        obj, _custom().named_objective(given), train.matrix, train.rows
+    )
+
+
+def whole(matrix: Any, what: str = "The training data") -> Part:
+    if not isinstance(matrix, DMatrix):
+        raise TypeError(f"dtrain must be a DMatrix, but is {type(matrix)}. Use DMatrix(X, y).")
+    return Part(matrix, matrix.labelled(what))
+
+
+def _custom() -> Any:
+    from importlib import import_module
+
+    return import_module("gpuboost.custom")
