@@ -13,6 +13,18 @@ def on_gpu(array: Any) -> bool:
     return cupy is not None and isinstance(array, cupy.ndarray)
 
 
+def module_of(array: Any) -> Any:
+    return sys.modules["cupy"] if on_gpu(array) else np
+
+
+def address(array: Any) -> int:
+    return int(array.data.ptr if on_gpu(array) else array.ctypes.data)
+
+
+def is_aligned(array: Any) -> bool:
+    return on_gpu(array) or bool(array.flags.aligned)
+
+
 def device_of(array: Any) -> str:
     return f"cuda:{array.device.id}" if on_gpu(array) else "cpu"
 
@@ -35,12 +47,17 @@ def to_host(array: Any) -> NDArray[Any]:
         return np.asarray(array.get(order="A") if on_gpu(array) else array)
 
 
+def host_copy(array: Any) -> NDArray[Any]:
+    """A new NumPy array, in row-major order."""
+    return np.array(to_host(array), order="C", copy=None if on_gpu(array) else True)
+
+
 def mark_missing(values: Any, marker: float) -> None:
     """Sets to NaN the float values that equal `marker`, once it is rounded to their type.
 
     This compares bits, because CuPy's kernels take every float32 denormal for zero.
     """
-    module = sys.modules["cupy"] if on_gpu(values) else np
+    module = module_of(values)
     bits = np.dtype(f"i{values.itemsize}")
     with np.errstate(over="ignore"):
         rounded = values.dtype.type(marker)
@@ -58,6 +75,6 @@ def beside(array: Any, values: Any) -> Any:
 def empty_beside(array: Any, shape: tuple[int, ...]) -> Any:
     """A new float64 array on the same device, ready for any stream to write."""
     with near(array):
-        result = (sys.modules["cupy"] if on_gpu(array) else np).empty(shape, np.float64)
+        result = module_of(array).empty(shape, np.float64)
     settle(result)
     return result

@@ -1,7 +1,8 @@
 """What every backend offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NoReturn, Self
@@ -106,6 +107,16 @@ class Backend(ABC):
     @abstractmethod
     def copy_out(self, buffer: Buffer, array: Any) -> None:
         """Waits for queued work, and fills a contiguous array on the host or on this device."""
+
+    @abstractmethod
+    def view(self, buffer: Buffer) -> Any:
+        """The buffer as a NumPy or CuPy array, for use while `lending`. It outlasts `close`."""
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        """Lets array code use views: after the work queued so far, and before any later work."""
+        self.wait()
+        yield
 
     @abstractmethod
     def run(self, *launches: Launch) -> None: ...

@@ -46,7 +46,12 @@ def usable_cores() -> int:
 
 
 def thread_count(wanted: int = 0) -> int:
-    """`wanted` threads, or else as many as OpenMP suggests, and never more than there are cores."""
+    """`wanted` threads, or else as many as OpenMP suggests, and never more than there are cores.
+
+    As in scikit-learn, -2 leaves one core free, -3 two, and so on.
+    """
+    if wanted < -1:
+        return max(1, usable_cores() + 1 + wanted)
     return min(wanted if wanted > 0 else load_build("baseline").max_threads(), usable_cores())
 
 
@@ -95,6 +100,13 @@ class CpuBackend(Backend):
 
     def copy_out(self, buffer: Buffer, array: Any) -> None:
         ctypes.memmove(array.ctypes.data, buffer.address, buffer.nbytes)
+
+    def view(self, buffer: Buffer) -> NDArray[Any]:
+        memory: Any = (ctypes.c_byte * buffer.nbytes).from_address(buffer.address)
+        memory.owners = [
+            each for each in self._owned if 0 <= buffer.address - each.ctypes.data < each.nbytes
+        ]
+        return np.frombuffer(memoryview(memory).toreadonly(), buffer.dtype)
 
     def run(self, *launches: Launch) -> None:
         self.record(launches)(1)

@@ -3,8 +3,8 @@
 import gc
 import os
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -209,9 +209,25 @@ class CudaBackend(Backend):
         return table_at(self._landing.address, copy)
 
     def copy_out(self, buffer: Buffer, array: Any) -> None:
-        address = array.data.ptr if arrays.on_gpu(array) else array.ctypes.data
-        self._copy(address, buffer.address, buffer.nbytes)
+        self._copy(arrays.address(array), buffer.address, buffer.nbytes)
         self.wait()
+
+    def view(self, buffer: Buffer) -> Any:
+        owner = next(
+            each for each in self._owned.memory if 0 <= buffer.address - each.ptr < each.size
+        )
+        start = cupy.cuda.MemoryPointer(owner, buffer.address - owner.ptr)
+        with self._current():
+            return cupy.ndarray((buffer.size,), buffer.dtype, start)
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        self.wait()
+        with self._current():
+            try:
+                yield
+            finally:
+                cupy.cuda.get_current_stream().synchronize()
 
     def run(self, *launches: Launch) -> None:
         with self._current():
