@@ -61,7 +61,8 @@ KERNEL(bin_values, 256, Table table, int first_row, Bins bins, const int* featur
 
 // Transposes the 8 x 8 bytes in each lane, by swapping ever smaller blocks.
 __device__ inline void transpose_bytes(Whole (&words)[8]) {
-  UNROLL for (int span = 4; span; span /= 2) {
+  UNROLL for (int stage = 0; stage < 3; ++stage) {
+    const int span = 4 >> stage;
     const i64 low = span == 4 ? 0x00000000ffffffffLL : span == 2 ? 0x0000ffff0000ffffLL : 0x00ff00ff00ff00ffLL;
     UNROLL for (int i = 0; i < 8; ++i) {
       if (i & span) continue;

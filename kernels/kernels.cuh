@@ -28,6 +28,7 @@
 #include "predict.cu"
 #include "links.cu"
 #include "metrics.cu"
+#include "custom.cu"
 
 #include "ordered/kernels.cuh"
 #include "sorted_search/kernels.cuh"

@@ -46,7 +46,7 @@ __device__ inline void for_each_walk(const Bins& bins, const Forest& forest, int
 }
 
 // margins[t % n_outputs][r] += the value of the leaf that row r reaches in tree t, for each t in turn
-KERNEL(add_trees, 256, Bins bins, double* margins, int n_outputs, const Root* roots, int n_trees, Forest forest) {
+KERNEL(add_forest, 256, Bins bins, double* margins, int n_outputs, const Root* roots, int n_trees, Forest forest) {
   for_each_walk(bins, forest, n_outputs, n_trees, [&](const auto& router, int output, int t, i64 row) {
     double* own = margins + output * bins.stride + row;
     walk(router, roots[t], row, [&](int k, u32 leaf) { own[k] += forest.values[leaf]; });
@@ -59,5 +59,11 @@ KERNEL(find_leaves, 256, Bins bins, int* leaves, const Root* roots, int n_trees,
     walk(router, roots[t], row, [&](int k, u32 leaf) {
       if (row + k < bins.n_rows) leaves[(row + k) * n_trees + t] = leaf - roots[t].node;
     });
+  });
+}
+
+KERNEL(add_trees, 256, Bins bins, double* margins, int n_outputs, const Root* roots, int n_trees, Route* routes, double* values) {
+  for_each_walk(bins, {routes, values, nullptr, nullptr}, n_outputs, n_trees, [&](const auto& router, int output, int t, i64 row) {
+    walk(router, roots[t], row, [&](int k, u32 leaf) { margins[output * bins.stride + row + k] += values[leaf]; });
   });
 }

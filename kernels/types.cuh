@@ -14,3 +14,4 @@ typedef unsigned long long u64;
 #include "types/growth.cuh"
 #include "types/ordered.cuh"
 #include "types/sorted_search.cuh"
+#include "types/custom.cuh"

@@ -66,7 +66,11 @@ def describe_columns(
     described = np.zeros(len(columns), abi.dtype("Column"))
     described["feature"], described["n_bins"] = columns.features, columns.n_bins
     described["median_bin"] = columns.median_bins
-    described["has_histogram"] = not is_sorted
+    described["is_categorical"] = columns.is_categorical
+    described["has_histogram"] = columns.is_encoded | (not is_sorted)
+    if is_sorted:
+        numeric = ~columns.is_encoded
+        described["median"][numeric] = [columns.medians[f] for f in columns.features[numeric]]
     if directions := params["monotone_constraints"]:
         described["direction"] = np.take(directions, columns.features)
     return described

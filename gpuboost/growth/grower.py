@@ -129,7 +129,7 @@ class Grower:
     def add_to_margins(self, bins: Bins, margins: Buffer) -> Launch:
         """Adds the round's trees to the margins of any rows binned like the training data."""
         return self._backend.launch_on_rows(
-            "add_trees",
+            "add_forest",
             margins.size,
             bins=bins.struct(),
             margins=margins,

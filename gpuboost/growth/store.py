@@ -60,8 +60,8 @@ class NodeStore:
                 "A gradient overflowed float32. If the fit diverged, lower learning_rate; "
                 "otherwise scale the labels or the weights down."
             )
-        used = slice(int(counters["n_nodes"]))
-        grown, values = (self._backend.download(each[used]) for each in (self.nodes, self._values))
+        count = int(counters["n_nodes"])
+        grown, values = (self._backend.download(b[:count]) for b in (self.nodes, self._values))
         self.start_at(int(counters["first_round"] + counters["round"]))
 
         # Trees that grew together have their levels interleaved.
@@ -74,11 +74,15 @@ class NodeStore:
         grown = grown.take(order)
 
         nodes, column = np.empty(len(grown), NODE), grown["column"]
-        splits = column >= 0
-        nodes["feature"] = np.where(splits, self._columns.features[column], -1)
-        nodes["threshold"] = np.where(splits, self._columns.edges[column, grown["bin"]], 0)
-        nodes["left"] = np.where(splits, place[grown["left"]], 0)
+        nodes["left"] = np.where(column >= 0, place[grown["left"]], 0)
         nodes["value"] = values[order]
         for name in ("missing_left", "gain", "cover"):
             nodes[name] = grown[name]
-        return Forest(nodes, sizes)
+        sets = thresholds = None
+        if self._sets:
+            words = abi.constants()["kSetWords"]
+            sets = self._backend.download(self._sets[words:][: count * words])
+            sets = sets.reshape(count, words)[order]
+        if self._thresholds:
+            thresholds = self._backend.download(self._thresholds[1:][:count])[order]
+        return self._columns.forest(nodes, sizes, column, grown["bin"], sets, thresholds)

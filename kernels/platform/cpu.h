@@ -62,6 +62,10 @@ template <class Mask> inline bool any_lane(Mask mask) {
   for (int i = 0; i < kLanes; ++i) some |= mask[i];
   return some;
 }
+inline Real square_root(Real x) {
+  for (int i = 0; i < kLanes; ++i) x[i] = sqrt(x[i]);
+  return x;
+}
 inline Whole bits_of(Real x) { return (Whole)x; }
 inline Real from_bits(Whole bits) { return (Real)bits; }
 inline i64 bits_of(double x) { return __builtin_bit_cast(i64, x); }
@@ -168,3 +172,5 @@ struct BlockHistogram {
     __atomic_clear(lock, __ATOMIC_RELEASE);
   }
 };
+
+#include "cpu_rank.h"

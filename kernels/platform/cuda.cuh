@@ -47,6 +47,7 @@ __device__ inline void store(Pair* to, Real g, Real h) {
 }
 template <class T> __device__ inline T lane(T lanes, int) { return lanes; }
 __device__ inline bool any_lane(bool mask) { return mask; }
+__device__ inline Real square_root(Real x) { return sqrt(x); }
 __device__ inline Whole bits_of(Real x) { return __double_as_longlong(x); }
 __device__ inline Real from_bits(Whole bits) { return __longlong_as_double(bits); }
 
@@ -203,3 +204,5 @@ struct BlockHistogram {
     return (before ^ after) & (value ^ after);
   }
 };
+
+#include "cuda_rank.cuh"

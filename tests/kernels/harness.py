@@ -133,7 +133,7 @@ class Growth:
             search = searches.get(i)
             in_pool = is_one_pass and search in ("built", "subtracted")
             found = candidates[branch["first_candidate"] :][: branch["n_candidates"]]
-            found = found[found["score"] >= 0]
+            found = found[found["score"] > -np.inf]
             yield Branch(
                 first_output + branch["tree"],
                 depth,

@@ -49,7 +49,7 @@ def check_partitions(growth):
     for branch in growth.branches:
         node = nodes[branch.node]
         if branch.depth == 0:
-            assert_equal(branch.rows, np.arange(len(growth.cells)))
+            assert_equal(branch.rows, np.flatnonzero(growth.fixed[:, branch.output].any(axis=1)))
         if node["column"] >= 0 and node["left"] in rows:
             cells = growth.cells[branch.rows, node["column"]]
             goes_left = np.where(cells == 0, node["missing_left"] == 1, cells <= node["bin"])
