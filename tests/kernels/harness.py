@@ -53,10 +53,8 @@ def labelled(y, weights):
 
 def targets_at(backend, y, weights, z):
     """Targets whose margins are z, which is rows by outputs."""
-    targets = Targets(backend, labelled(y, weights), z.shape[1])
-    targets.margins = backend.upload(np.pad(z.T, [(0, 0), (0, padded(len(y)) - len(y))]).ravel())
-    targets.struct["margins"] = targets.margins
-    return targets
+    margins = backend.upload(np.pad(z.T, [(0, 0), (0, padded(len(y)) - len(y))]).ravel())
+    return Targets(backend, labelled(y, weights), z.shape[1], margins)
 
 
 def _per_row(backend, buffer, n_rows):
@@ -73,9 +71,8 @@ def gradients(backend, objective, y, weights, z, gh=None):
     """[row][output][g, h]"""
     targets = targets_at(backend, y, weights, z)
     gh = gh or backend.empty(targets.margins.size, "Pair")
-    loss = abi.constants()[find_objective(objective).loss]
-    arguments = {"targets": targets.struct, "loss": loss, "gh": gh}
-    backend.run(backend.launch_on_rows("compute_gradients", targets.stride, **arguments))
+    params = parameters.with_defaults({"num_class": z.shape[1]})
+    backend.run(*find_objective(objective).gradients(targets, params, gh, None))
     return np.ascontiguousarray(_pairs(backend, gh, len(y))).view(np.float32)
 
 
