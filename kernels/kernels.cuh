@@ -28,7 +28,6 @@
 #include "predict.cu"
 #include "links.cu"
 #include "metrics.cu"
-#include "custom.cu"
 
 #include "ordered/kernels.cuh"
 #include "sorted_search/kernels.cuh"
