@@ -152,4 +152,11 @@ class Model:
         """The model of just these rounds, without what training knew of the whole."""
         trees = np.arange(len(self.forest)).reshape(-1, self.trees_per_round)[wanted]
         forest = self.forest.take(trees.ravel())
-        return replace(self, forest=forest, best_score=None, training_state=None)
+        attributes = {
+            name: value
+            for name, value in self.attributes.items()
+            if name not in ("best_iteration", "best_score")
+        }
+        return replace(
+            self, forest=forest, best_score=None, attributes=attributes, training_state=None
+        )

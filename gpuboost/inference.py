@@ -1,5 +1,6 @@
 """Runs a model on raw rows."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,119 +8,127 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
 from gpuboost.data.bins import Binner, Bins, bin_with
+from gpuboost.data.categories import numbered
 from gpuboost.data.columns import Columns
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
-from gpuboost.forest import Model
+from gpuboost.forest import Forest, Model
 from gpuboost.objectives import find_objective
 from gpuboost.params import DEPTH_LIMIT
+from gpuboost.tallies import start_margins
 
 _CPU_CHUNK_STEPS = 2**28  # keeps one launch short enough for Ctrl-C
 _STEPS_PER_BLOCK = 2**15
 
 
-def start_margins(backend: Backend, margins: Buffer, base: Buffer) -> Launch:
-    return backend.launch_on_rows(
-        "start_margins",
-        margins.size,
-        margins=margins,
-        stride=margins.size // base.size,
-        n_outputs=base.size,
-        base=base,
-    )
-
-
-def _columns_of(
-    features: NDArray[np.int32], thresholds: NDArray[np.float64]
-) -> tuple[Columns, NDArray[np.integer], NDArray[np.integer]]:
-    """Columns whose edges are these splits' thresholds, and each split's column and edge."""
+def _tests_of(forest: Forest) -> tuple[Columns, NDArray[np.void], NDArray[np.uint32] | None]:
+    """Columns that tell apart just what the splits do, each node's route, and their sets."""
+    nodes, has_set = forest.nodes, forest.has_set
+    is_split = nodes["feature"] >= 0
+    by_value = is_split & ~has_set
+    features, thresholds = nodes["feature"][by_value], nodes["threshold"][by_value]
     order = features.argsort()
     used, starts = np.unique(features[order], return_index=True)
     edges, ranks = {}, np.empty(len(features), np.int64)
     for feature, splits in zip(used.tolist(), np.split(order, starts)[1:], strict=True):
         own = np.unique(np.append(-np.inf, thresholds[splits]))
         edges[feature], ranks[splits] = own[1:], own.searchsorted(thresholds[splits])
-    columns = Columns(edges or {0: np.empty(0)})
-    return columns, *columns.locate(features, ranks)
+    places, encoding = np.unique(forest.sets["encoding"], return_inverse=True)
+    encodings = [forest.encodings[place] for place in places]
+    columns = Columns(edges, encodings=encodings if is_split.any() else [numbered(0, [])])
+
+    routes = np.zeros(len(nodes), abi.dtype("Route"))
+    left = nodes["left"] + np.repeat(forest.roots, forest.sizes)
+    routes["left"] = np.where(is_split, left, np.arange(len(nodes)))  # a leaf leads to itself
+    routes["limit"] = 255
+    shift = 1 - nodes["missing_left"][by_value]
+    routes["column"][by_value], edge = columns.locate(features, ranks)
+    routes["shift"][by_value], routes["limit"][by_value] = shift, edge - shift
+    if not encodings:
+        return columns, routes, None
+    routes["column"][has_set] = columns.first_columns[encoding] + forest.sets["column"]
+    routes["detail"][has_set] = 1 + np.arange(len(forest.sets))
+    sets = np.pad(forest.sets["right"], [(1, 0), (0, 0)])
+    sets[1:, 0] = sets[1:, 0] & 0xFE | 1 - nodes["missing_left"][has_set]
+    return columns, routes, sets.view(np.uint32)
 
 
 class Predictor:
-    """Bins rows by a model's own thresholds, and walks them as training does.
+    """Bins rows by a model's own thresholds and categories, and walks them as training does.
 
     Threads may share a predictor.
     """
 
     def __init__(self, model: Model) -> None:
         self._model, forest = model, model.forest
-        is_split = forest.nodes["feature"] >= 0
-        splits = forest.nodes[is_split]
-        self._columns, column, edge = _columns_of(splits["feature"], splits["threshold"])
-
-        routes = np.zeros(len(is_split), abi.dtype("Route"))
-        routes["left"], routes["limit"] = np.arange(len(routes)), 255  # a leaf leads to itself
-        shift = 1 - splits["missing_left"]
-        left = splits["left"] + np.repeat(forest.roots, forest.sizes)[is_split]
-        of_splits = {"column": column, "left": left, "shift": shift, "limit": edge - shift}
-        for name, values in of_splits.items():
-            routes[name][is_split] = values
-
-        roots = np.empty(len(forest), abi.dtype("Root"))
-        roots["node"], roots["depth"] = forest.roots, forest.depths(DEPTH_LIMIT)
-        self._arrays = {"roots": roots, "routes": routes, "values": forest.nodes["value"].copy()}
-        self.steps_per_row = len(self._columns) + int(roots["depth"].sum()) + len(forest)
+        self._columns, self._routes, self._sets = _tests_of(forest)
+        self._values = forest.nodes["value"].copy()
+        self._roots = np.empty(len(forest), abi.dtype("Root"))
+        self._roots["node"], self._roots["depth"] = forest.roots, forest.depths(DEPTH_LIMIT)
+        self.steps_per_row = len(self._columns) + int(self._roots["depth"].sum()) + len(forest)
 
     def predict(
         self, backend: Backend, table: Table, output_margin: bool, base_margin: Any = None
     ) -> Any:
         """Float64 predictions, on the table's device. `base_margin` replaces the model's base."""
-        model = self._model
+        model, n_outputs = self._model, self._model.n_outputs
         base_margin = self._check_base_margin(base_margin, table.n_rows)
         objective = find_objective(model.params["objective"])
-        link = "kIdentity" if output_margin else objective.link
-        is_matrix = objective.is_multiclass and link != "kLikeliestClass"
-        width = model.n_outputs if is_matrix else 1
-        shape = (table.n_rows, width) if is_matrix else (table.n_rows,)
-        in_place = backend.device == table.device
+        shape = (table.n_rows, *objective.prediction_shape(n_outputs, output_margin))
+        width, in_place = math.prod(shape[1:]), backend.device == table.device
         result = arrays.empty_beside(table.array, shape) if in_place else np.empty(shape)
 
-        rows_each = self._chunk_rows(backend, table, model.n_outputs)
-        bins = Bins.allocate(backend, self._columns, rows_each)
-        binner, stride = Binner(backend, bins), bins.stride
-        margins = backend.empty(model.n_outputs * stride, "double")
-        out = backend.empty(rows_each * width, "double")
-        forest = self._upload(backend)
+        bins = self._chunk_bins(backend, table, n_outputs)
+        binner, trees = Binner(backend, bins, table), self._upload(backend)
+        margins = backend.empty(n_outputs * bins.stride, "double")
+        out = backend.empty(bins.n_rows * width, "double")
         start = [start_margins(backend, margins, backend.upload(model.base_margins))]
-        for first, chunk in table.chunks(rows_each):
+        for first, chunk in table.chunks(bins.n_rows):
             n_rows = len(chunk)
             if base_margin is not None:
-                start, given = [], np.zeros((model.n_outputs, stride))
+                start, given = [], np.zeros((n_outputs, bins.stride))
                 given[:, :n_rows] = base_margin[first : first + n_rows].T
-                backend.copy_in(margins, given)
-            walk = self._add_trees(backend, bins, n_rows, margins, forest)
-            finish = backend.launch_on_rows(
-                "apply_link",
-                stride,
-                stride=stride,
-                n_rows=n_rows,
-                link=abi.constants()[link],
-                out=out,
-                margins=margins,
-                n_outputs=model.n_outputs,
+                backend.copy_in(margins, given.ravel())
+            backend.run(
+                *binner.launches(chunk, 0),
+                *start,
+                self._walk(backend, bins, n_rows, margins=margins, n_outputs=n_outputs, **trees),
+                objective.link_launch(backend, margins, n_outputs, n_rows, out, output_margin),
             )
-            backend.run(binner.launch(chunk, 0), *start, walk, finish)
             backend.copy_out(out[: n_rows * width], result[first : first + n_rows])
         return result if in_place else arrays.beside(table.array, result)
+
+    def leaves(self, backend: Backend, table: Table) -> Any:
+        """[row][tree] the node, within its tree, that each row reaches. On the table's device."""
+        n_trees = len(self._roots)
+        result = np.empty((table.n_rows, n_trees), np.int32)
+        bins = self._chunk_bins(backend, table, n_trees)
+        binner, trees = Binner(backend, bins, table), self._upload(backend)
+        out = backend.empty(bins.n_rows * n_trees, "int")
+        for first, chunk in table.chunks(bins.n_rows) if n_trees else ():
+            walk = self._walk(backend, bins, len(chunk), "find_leaves", leaves=out, **trees)
+            backend.run(*binner.launches(chunk, 0), walk)
+            backend.copy_out(out[: len(chunk) * n_trees], result[first : first + len(chunk)])
+        return arrays.beside(table.array, result)
 
     def add_to_margins(
         self, backend: Backend, table: Table, margins: Buffer, training_bins: Bins | None = None
     ) -> None:
-        """Adds the trees in order to margins[output][stride], just as training did."""
-        bins, forest = bin_with(backend, table, self._columns), self._upload(backend)
-        roots, model = forest["roots"], self._model
+        """Adds the trees in order to margins[output][stride], just as training did.
+
+        If the trees grew on `training_bins`, its rows keep their out-of-fold statistics.
+        """
+        bins, trees = bin_with(backend, table, self._columns), self._upload(backend)
+        if training_bins is not None:
+            own, other = (each.columns.encoded_columns() for each in (bins, training_bins))
+            for encoding in own.keys() & other.keys():
+                bins.copy_columns(backend, training_bins, own[encoding], other[encoding])
+        model, roots = self._model, trees.pop("roots")
         round_steps = table.n_rows * self.steps_per_row // max(1, model.n_rounds)
         trees_each = model.trees_per_round * max(1, _CPU_CHUNK_STEPS // max(1, round_steps))
+        trees |= {"margins": margins, "n_outputs": model.n_outputs}
         for first in range(0, roots.size, trees_each):
-            some = forest | {"roots": roots[first : first + trees_each]}
-            backend.run(self._add_trees(backend, bins, table.n_rows, margins, some))
+            some = roots[first : first + trees_each]
+            backend.run(self._walk(backend, bins, table.n_rows, roots=some, **trees))
 
     def _check_base_margin(self, base_margin: Any, n_rows: int) -> NDArray[Any] | None:
         if base_margin is None:
@@ -137,29 +146,33 @@ class Predictor:
             )
         return given.reshape(n_rows, n_outputs)
 
-    def _upload(self, backend: Backend) -> dict[str, Buffer]:
-        return {name: backend.upload(array) for name, array in self._arrays.items()}
+    def _upload(self, backend: Backend) -> dict[str, Any]:
+        forest = {
+            "routes": backend.upload(self._routes),
+            "values": backend.upload(self._values),
+            "sets": None if self._sets is None else backend.upload(self._sets),
+            "thresholds": None,
+        }
+        return {"roots": backend.upload(self._roots), "forest": forest}
 
-    def _add_trees(
-        self, backend: Backend, bins: Bins, n_rows: int, margins: Buffer, forest: dict[str, Buffer]
+    def _walk(
+        self, backend: Backend, bins: Bins, n_rows: int, kernel: str = "add_trees", **arguments: Any
     ) -> Launch:
+        blocks = arguments.get("n_outputs", 1) * bins.stride // abi.constants()["kRowBlock"]
         return backend.launch(
-            "add_trees",
-            min(
-                margins.size // abi.constants()["kRowBlock"],
-                n_rows * self.steps_per_row // _STEPS_PER_BLOCK,
-            ),
+            kernel,
+            min(blocks, n_rows * self.steps_per_row // _STEPS_PER_BLOCK),
             bins=bins.struct() | {"n_rows": n_rows},
-            margins=margins,
-            n_outputs=self._model.n_outputs,
-            n_trees=forest["roots"].size,
-            **forest,
+            n_trees=arguments["roots"].size,
+            **arguments,
         )
 
-    def _chunk_rows(self, backend: Backend, table: Table, width: int) -> int:
+    def _chunk_bins(self, backend: Backend, table: Table, width: int) -> Bins:
+        """Room for as many rows as to work on at once, if each has `width` results."""
         rows = CHUNK_CELLS // max(table.n_features, len(self._columns), width)
         if backend.device == "cpu":
             rows = min(rows, _CPU_CHUNK_STEPS // self.steps_per_row)
         else:
             rows *= 8  # a GPU needs more rows to fill it
-        return max(1, min(table.n_rows, max(LEAST_CHUNK_ROWS, rows)))
+        rows = max(1, min(table.n_rows, max(LEAST_CHUNK_ROWS, rows)))
+        return Bins.allocate(backend, self._columns, rows)

@@ -16,6 +16,7 @@
 #include "leaves.cuh"
 
 #include "binning.cu"
+#include "categories.cu"
 #include "gradients.cu"
 #include "sampling.cu"
 #include "partition.cu"

@@ -1,6 +1,6 @@
 """Bins a table on a device."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.data.categories import find_categories, require_kinds
 from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
+from gpuboost.forest import Encoding
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,18 @@ class Bins:
         backend.run(backend.launch_on_rows("interleave_bins", n_rows, bins=bins.struct()))
         return bins
 
+    def copy_columns(
+        self, backend: Backend, source: "Bins", to: NDArray[np.integer], of: NDArray[np.integer]
+    ) -> None:
+        """Fills the columns `to` from the columns `of` another binning of the same rows."""
+        for pair in ((self.by_column, source.by_column), (self.values, source.values)):
+            for columns in zip(to.tolist(), of.tolist(), strict=True) if all(pair) else ():
+                new, old = (each[i * self.stride :] for each, i in zip(pair, columns, strict=True))
+                size = self.stride * new.dtype.itemsize
+                backend.run(
+                    backend.launch_on_rows("copy_bytes", size, source=old, target=new, n_bytes=size)
+                )
+
 
 def _watches(
     columns: Columns, sampled: Sequence[NDArray[np.float64] | None]
@@ -79,13 +93,19 @@ def _watches(
 class Binner:
     """Fills bins from chunks of raw values. It can watch for values that a sample didn't have."""
 
-    def __init__(self, backend: Backend, bins: Bins, cuts: Sequence[FeatureCuts] = ()) -> None:
-        self._backend, self._bins = backend, bins
+    def __init__(
+        self, backend: Backend, bins: Bins, table: Table, cuts: Sequence[FeatureCuts] = ()
+    ) -> None:
+        self._backend, self._bins, self._table = backend, bins, table
         columns = bins.columns
+        if table.levels or columns.encodings:
+            require_kinds(table, columns.features[~columns.is_encoded], columns.encodings)
+        lookups = columns.lookups(table) if columns.encodings else {}
+        self._lookups = {name: backend.upload(array) for name, array in lookups.items()}
         self._arguments: dict[str, Any] = {
             "bins": bins.struct(),
             "features": backend.upload(columns.features),
-            "n_bins": backend.upload(columns.n_bins),
+            "n_bins": backend.upload(columns.edge_bins),
             "heaps": backend.upload(columns.heaps),
             **dict.fromkeys(("watches", "known", "strays")),
         }
@@ -98,18 +118,26 @@ class Binner:
                 strays=backend.zeros(len(columns), "u64"),
             )
 
-    def launch(self, chunk: Any, first_row: int) -> Launch:
-        cells, table = len(chunk) * len(self._bins.columns), self._backend.stage(chunk)
-        return self._backend.launch_on_rows(
-            "bin_values", cells, table=table, first_row=first_row, **self._arguments
-        )
+    def launches(self, chunk: Any, first_row: int) -> Iterator[Launch]:
+        backend = self._backend
+        shared = {"table": backend.stage(chunk), "first_row": first_row}
+        cells = len(chunk) * len(self._bins.columns)
+        yield backend.launch_on_rows("bin_values", cells, **shared, **self._arguments)
+        if n_lookups := len(self._bins.columns.encodings):
+            yield backend.launch_on_rows(
+                "bin_categories",
+                len(chunk) * n_lookups,
+                bins=self._bins.struct(),
+                n_lookups=n_lookups,
+                **shared,
+                **self._lookups,
+            )
 
-    def fill(self, table: Table) -> list[int]:
+    def fill(self) -> list[int]:
         """Bins the whole table, and returns the watched features that held a new value."""
-        for first_row, chunk in table.chunks(
-            max(LEAST_CHUNK_ROWS, CHUNK_CELLS // table.n_features)
-        ):
-            self._backend.run(self.launch(chunk, first_row))
+        rows_each = max(LEAST_CHUNK_ROWS, CHUNK_CELLS // self._table.n_features)
+        for first_row, chunk in self._table.chunks(rows_each):
+            self._backend.run(*self.launches(chunk, first_row))
         self._backend.wait()
         if (strays := self._arguments["strays"]) is None:
             return []
@@ -119,7 +147,7 @@ class Binner:
 def bin_with(backend: Backend, table: Table, columns: Columns) -> Bins:
     """Bins a table with existing cuts."""
     bins = Bins.allocate(backend, columns, table.n_rows)
-    Binner(backend, bins).fill(table)
+    Binner(backend, bins, table).fill()
     return bins
 
 
@@ -128,20 +156,26 @@ def cut_and_bin(
 ) -> Bins:
     """Bins a table with cuts of its own."""
     finder = CutFinder(table, weights, max_bin, threads)
+    found = {feature: find_categories(table, feature, weights) for feature in table.categorical}
     cuts = finder.from_sample()
-    bins = Bins.allocate(backend, _columns(cuts), table.n_rows)
-    if missed := Binner(backend, bins, cuts).fill(table):
+    bins = Bins.allocate(backend, _columns(cuts, found), table.n_rows)
+    if missed := Binner(backend, bins, table, cuts).fill():
         for feature, again in zip(missed, finder.from_all_rows(missed), strict=True):
             cuts[feature] = again
-        columns = _columns(cuts)
+        columns = _columns(cuts, found)
         fits = len(columns) == len(bins.columns)
         bins = (
             replace(bins, columns=columns) if fits else Bins.allocate(backend, columns, bins.n_rows)
         )
-        Binner(backend, bins).fill(table)
+        Binner(backend, bins, table).fill()
     return bins
 
 
-def _columns(cuts: Sequence[FeatureCuts]) -> Columns:
-    thresholds = {feature: each.thresholds for feature, each in enumerate(cuts)}
-    return Columns(thresholds, {feature: each.median for feature, each in enumerate(cuts)})
+def _columns(cuts: Sequence[FeatureCuts], found: Mapping[int, tuple[Encoding, Any]]) -> Columns:
+    numeric = {feature: each for feature, each in enumerate(cuts) if feature not in found}
+    return Columns(
+        {feature: each.thresholds for feature, each in numeric.items()},
+        {feature: each.median for feature, each in numeric.items()}
+        | {feature: commonest for feature, (_, commonest) in found.items()},
+        [encoding for encoding, _ in found.values()],
+    )

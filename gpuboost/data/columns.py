@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import abi
+from gpuboost.data import categories
+from gpuboost.data.table import Table
 from gpuboost.forest import SET, Encoding, Forest
 
 
@@ -64,7 +66,10 @@ class Columns:
 
         self.is_encoded = self._encoding_of >= 0  # a column of any categorical feature
         self.is_categorical = np.zeros(len(parts), bool)  # one whose bins have no order
-        self.first_columns = np.unique(np.append(self._encoding_of, -1), return_index=True)[1][1:]
+        self.first_columns = np.flatnonzero(self.is_encoded)[
+            np.unique(self._encoding_of[self.is_encoded], return_index=True)[1]
+        ]
+        self.edge_bins = np.where(self.is_encoded, 1, self.n_bins).astype(np.int32)  # to search
         middle = np.zeros(len(parts))
         middle[~self.is_encoded] = [self.medians.get(f, 0) for f, place, _ in parts if place < 0]
         self.median_bins = (self.edges <= middle[:, None]).sum(axis=1, dtype=np.uint8)
@@ -84,6 +89,30 @@ class Columns:
         spans = [n_bins >> level for level in range(n_bins.bit_length() - 1)]
         order = [edge for span in spans for edge in range(span // 2 - 1, n_bins - 1, span)]
         return order_keys(self.edges.take([0, *order], axis=1))
+
+    @cached_property
+    def _keys_of_numbers(self) -> list[categories.Keys]:
+        return list(map(categories.keys_of_numbers, self.encodings))
+
+    @cached_property
+    def _lookups_of_numbers(self) -> dict[str, NDArray[Any]]:
+        return categories.join_lookups(self.encodings, self.first_columns, self._keys_of_numbers)
+
+    def lookups(self, table: Table) -> dict[str, NDArray[Any]]:
+        """What bin_categories needs to turn this table's values into codes."""
+        if not table.levels:
+            return self._lookups_of_numbers
+        found = [
+            self._keys_of_numbers[place]
+            if (levels := table.levels.get(encoding.feature)) is None
+            else categories.keys_of_levels(encoding, levels)
+            for place, encoding in enumerate(self.encodings)
+        ]
+        return categories.join_lookups(self.encodings, self.first_columns, found)
+
+    def encoded_columns(self) -> dict[Encoding, NDArray[np.integer]]:
+        pairs = zip(self.encodings, self.first_columns, strict=True)
+        return {encoding: first + np.arange(len(encoding.codes)) for encoding, first in pairs}
 
     def locate(
         self, features: NDArray[np.integer], ranks: NDArray[np.integer]

@@ -102,7 +102,7 @@ def cut_feature(
 
 
 class CutFinder:
-    """Cuts a table's features. Rows of weight 0 are left out, as if they weren't there."""
+    """Cuts a table's numeric features. Rows of weight 0 are left out, as if they weren't there."""
 
     def __init__(
         self, table: Table, weights: NDArray[np.float32] | None, max_bin: int, n_threads: int
@@ -130,10 +130,16 @@ class CutFinder:
     ) -> list[FeatureCuts]:
         index = slice(None) if rows is None else rows
         weights = None if self._weights is None else _whole_weights(self._weights[index])
+        categorical = set(self._table.categorical)
 
         def cut_some(features: slice) -> list[FeatureCuts]:
             columns = self._table.columns(features, index)
-            return [cut_feature(values, weights, self._max_bin, is_sample) for values in columns]
+            return [
+                FeatureCuts(np.empty(0), 0)
+                if feature in categorical
+                else cut_feature(values, weights, self._max_bin, is_sample)
+                for feature, values in enumerate(columns, features.start)
+            ]
 
         with ThreadPoolExecutor(self._n_threads) as pool:
             return [cuts for some in pool.map(cut_some, reads) for cuts in some]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
+from gpuboost.data.frames import Frame, read_frame
 
 ROW_LIMIT = 2**30
 FEATURE_LIMIT = 2**22
 CHUNK_CELLS = 2**22
 LEAST_CHUNK_ROWS = 64  # however wide the table
+_TYPES = ("c", "q", "float", "int", "i")  # XGBoost's; all but the first are numbers
 
 
 def _column_names(values: Any) -> Any:
@@ -57,8 +60,19 @@ def as_numbers(values: Any, name: str) -> Any:
     return array
 
 
+def _numeric(frame: Frame) -> Frame:
+    columns = [
+        column if column.dtype.kind in "biuf" else as_numbers(column, f"Column {name!r} of X")
+        for name, column in zip(frame.names, frame.columns, strict=True)
+    ]
+    return replace(frame, columns=columns)
+
+
 class Table:
-    """Rows by features, on the host or a GPU. What it hands out is float, with NaN for missing."""
+    """Rows by features, on the host or a GPU. What it hands out is float, with NaN for missing.
+
+    For a feature that has `levels`, it hands out places in them.
+    """
 
     def __init__(
         self,
@@ -67,7 +81,9 @@ class Table:
         names: Sequence[str] | None = None,
         types: Sequence[str] | None = None,
     ) -> None:
-        self.array = as_numbers(values, "X")
+        frame = values if isinstance(values, Frame) else read_frame(values)
+        self.array: Any = as_numbers(values, "X") if frame is None else _numeric(frame)
+        self.levels = frame.levels if frame else {}
         if self.array.ndim != 2:
             raise ValueError(
                 f"X must be 2-D (rows, features), but its shape is {self.array.shape}. "
@@ -83,8 +99,11 @@ class Table:
         if missing is not None and not isinstance(missing, Real):
             raise ValueError(f"missing must be a number, but is {missing!r}.")
         self.missing = None if missing is None or np.isnan(missing) else float(missing)
-        self.names = self._check_names(_column_names(values) if names is None else names)
-        self.categorical = [i for i, kind in enumerate(types or ()) if kind == "c"]
+        if names is None:
+            names = frame.names if frame else _column_names(values)
+        self.names = self._check_names(names)
+        self.types = self._check_types(types)
+        self.categorical = [i for i, kind in enumerate(self.types or ()) if kind == "c"]
         self.device = arrays.device_of(self.array)
         arrays.settle(self.array)
 
@@ -98,14 +117,56 @@ class Table:
             raise ValueError(f"Feature names must differ, but {repeated[0]!r} is repeated.")
         return names
 
+    def _check_types(self, given: Sequence[str] | None) -> list[str] | None:
+        if given is None:
+            inferred = ("c" if i in self.levels else "q" for i in range(self.n_features))
+            return list(inferred) if self.levels else None
+        types = [given] * self.n_features if isinstance(given, str) else list(given)
+        if len(types) != self.n_features:
+            raise ValueError(
+                f"There are {len(types)} feature_types for {self.n_features} features."
+            )
+        for feature, kind in enumerate(types):
+            if kind not in _TYPES:
+                raise ValueError(
+                    'feature_types must be "c" for categories or "q" for numbers, '
+                    f"but feature_types[{feature}] is {kind!r}."
+                )
+            if kind != "c" and feature in self.levels:
+                raise ValueError(
+                    f"{self.describe(feature)} holds categories, but its type is given as "
+                    f'{kind!r}. Give it the type "c", or convert it to numbers.'
+                )
+        return list(map(str, types))
+
+    def describe(self, feature: int) -> str:
+        return f"Feature {self.names[feature] if self.names else feature!r}"
+
+    def described(self, names: Sequence[str] | None, types: Sequence[str] | None) -> "Table":
+        """The same values, not copied, under other names and types."""
+        table = Table(self.array, self.missing, names, types)
+        table.names = None if names is None else table.names
+        return table
+
+    def take(self, rows: NDArray[np.int64]) -> "Table":
+        """A copy of these rows."""
+        with arrays.near(self.array):
+            is_frame = isinstance(self.array, Frame)
+            return self._holding(self.array.take(rows) if is_frame else self.array[rows])
+
     def snapshot(self) -> "Table":
+        if isinstance(self.array, Frame):
+            return self._holding(self.array.take(slice(None)))
         if self.device != "cpu":
             with arrays.near(self.array):
-                return Table(self.array.copy(order="K"), self.missing, self.names)
+                return self._holding(self.array.copy(order="K"))
         copy, step = np.empty_like(self.array), max(1, CHUNK_CELLS // self.n_features)
         for start in range(0, self.n_rows, step):  # in pieces, to let a Ctrl-C through
             copy[start : start + step] = self.array[start : start + step]
-        return Table(copy, self.missing, self.names)
+        return self._holding(copy)
+
+    def _holding(self, values: Any) -> "Table":
+        return Table(values, self.missing, self.names, self.types)
 
     def require_features(self, n_features: int, names: list[str] | None, what: str) -> None:
         """Checks that this table, called `what`, has the features of the training data."""
@@ -123,12 +184,23 @@ class Table:
     def chunks(self, rows_each: int) -> Iterator[tuple[int, Any]]:
         """Yields (first row, values), on the table's own device."""
         for start in range(0, self.n_rows, rows_each):
-            yield start, self._floats(self.array[start : start + rows_each])
+            yield start, self._read(slice(start, start + rows_each), slice(None))
 
     def columns(self, features: slice, rows: NDArray[np.int64] | slice) -> NDArray[Any]:
         """A new host array with one row for each of the features."""
         with arrays.near(self.array):
-            return arrays.to_host(self._floats(self.array[rows, features])).T.copy()
+            return arrays.to_host(self._read(rows, features)).T.copy()
+
+    def _read(self, rows: NDArray[np.int64] | slice, features: slice) -> Any:
+        if not isinstance(self.array, Frame):
+            return self._floats(self.array[rows, features])
+        parts = [
+            self.array.columns[i][rows]
+            if i in self.levels
+            else self._floats(self.array.columns[i][rows])
+            for i in range(self.n_features)[features]
+        ]
+        return np.array(parts).T
 
     def _floats(self, values: Any) -> Any:
         """Converts to the narrower of float32 and float64 that keeps the values' precision."""

@@ -116,12 +116,13 @@ def _read(document: Any) -> Model:
     )
 
     base = document["base_margins"]
-    is_multiclass = find_objective(params["objective"]).is_multiclass
+    objective = find_objective(params["objective"])
+    is_multiclass = objective.is_multiclass
     expect(
         _is_list(base, float, int)
         and 1 <= len(base) <= parameters.CLASS_LIMIT
         and all(map(math.isfinite, base))
-        and (len(base) == params["num_class"] or not is_multiclass),
+        and objective.fixed_outputs(params) in (None, len(base)),
         "base_margins must hold a finite number for each output",
     )
     n_outputs = len(base)

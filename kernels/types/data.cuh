@@ -4,6 +4,7 @@
 constexpr int kBins = 256;     // bins of a column; bin 0 holds the missing values
 constexpr int kGroup = 32;     // columns that share a 32-byte row and a histogram piece
 constexpr int kRowBlock = 64;  // per-row arrays are padded to a multiple of this
+constexpr int kFolds = 5;      // of the rows, for target statistics
 
 // Raw values: cell (r, f) is data[r * row_step + f * feature_step]. NaN is missing.
 struct Table {
@@ -24,4 +25,18 @@ struct Bins {
 // The keys of the values that a column must check while binning: low <= key < high.
 struct Watch {
   u64 low, high;
+};
+
+// From a categorical feature's values to its codes, which are [n_columns][n_keys].
+struct Lookup {
+  i64 first_key;  // of its ascending keys; -1 if they are 0, 1, 2, ...
+  i64 first_code;
+  int feature, column, n_columns, n_keys;
+};
+
+// Columns of bins that hold the number of each row's category, lowest byte first. 0 is missing.
+struct Numbers {
+  const u8* digits;  // [n_digits][stride]
+  i64 stride;
+  int n_digits;
 };

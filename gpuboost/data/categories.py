@@ -1,0 +1,131 @@
+"""Finds the categories of a table's features, and matches any table's values with them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import abi
+from gpuboost.data.table import Table
+from gpuboost.forest import Category, Encoding
+
+CATEGORY_LIMIT = 10_000_000  # of one feature; their numbers fit three bytes
+_LARGEST_CODE = 2**53 - 1  # float64 tells all whole numbers apart up to here
+_DIRECT_KEYS = 1024  # keys this small, or few times their number, are indices
+
+Keys = tuple[NDArray[np.float64] | None, NDArray[np.uint8]]
+
+
+def numbered(feature: int, categories: list[Category]) -> Encoding:
+    """The encoding that writes each category's number, from 1, in as many bytes as it takes."""
+    digits = np.arange(1, len(categories) + 1, dtype="<u4").view(np.uint8).reshape(-1, 4)
+    n_digits = max(1, -(-len(categories).bit_length() // 8))
+    return Encoding(feature, categories, digits.T[:n_digits].copy())
+
+
+def find_categories(
+    table: Table, feature: int, weights: NDArray[np.float32] | None
+) -> tuple[Encoding, NDArray[np.uint8]]:
+    """The encoding of the values in rows that have weight, and the codes of the commonest."""
+    (values,) = table.columns(slice(feature, feature + 1), slice(None))
+    counts = values == values if weights is None else (values == values) & (weights > 0)
+    if (levels := table.levels.get(feature)) is None:
+        bad = counts & ((values != np.floor(values)) | (np.abs(values) > _LARGEST_CODE))
+        if bad.any():
+            raise ValueError(
+                f"{table.describe(feature)} is categorical, so it must hold whole numbers below "
+                f'2^53, but row {bad.argmax()} has {values[bad.argmax()]}. Give it the type "q".'
+            )
+    places = values[counts].astype(np.int64)
+    if levels is None and not _are_indices(places):
+        distinct, places = np.unique(places, return_inverse=True)
+        levels = distinct.tolist()
+    mass = np.bincount(places, None if weights is None else weights[counts])
+    used = np.flatnonzero(mass)
+    if len(used) > CATEGORY_LIMIT:
+        raise ValueError(
+            f"{table.describe(feature)} has {len(used):,} categories, and the limit is "
+            f"{CATEGORY_LIMIT:,}. Leave it out if it is an ID, or merge its rare values."
+        )
+    found: list[Any] = used.tolist() if levels is None else [levels[i] for i in used.tolist()]
+    masses = dict(zip(found, mass[used].tolist(), strict=True))
+    masses.pop(None, None)
+    texts = [each for each in masses if isinstance(each, str)]
+    categories = sorted(each for each in masses if not isinstance(each, str)) + sorted(texts)
+    encoding = numbered(feature, categories)
+    if not categories:
+        return encoding, np.ones(1, np.uint8)
+    return encoding, encoding.codes[:, np.argmax([masses[each] for each in categories])]
+
+
+def _are_indices(keys: NDArray[Any]) -> bool:
+    return bool(keys.min(initial=0) >= 0 and keys.max(initial=0) < _DIRECT_KEYS + 4 * len(keys))
+
+
+def _kinds(categories: Sequence[Category | None]) -> set[bool]:
+    """Whether there are strings (True), and whether there are numbers (False)."""
+    return {kind is str for kind in set(map(type, categories)) - {type(None)}}
+
+
+def require_kinds(table: Table, numeric: NDArray[np.int32], encodings: Sequence[Encoding]) -> None:
+    """Raises if a feature holds values that could not match any in training."""
+    wanted: dict[int, set[bool]] = {}
+    for encoding in encodings:  # the categories ascend, so their ends tell
+        ends = encoding.categories[:1] + encoding.categories[-1:]
+        wanted.setdefault(encoding.feature, set()).update(_kinds(ends))
+    faults = [
+        (feature, "categories", "numbers", "Convert it to numbers")
+        for feature in (numeric.tolist() if table.levels else ())
+        if feature in table.levels
+    ]
+    for feature, kinds in wanted.items():
+        given = _kinds(table.levels[feature]) if feature in table.levels else {False}
+        if kinds and not given & kinds:
+            now, then = ("numbers", "strings") if True in kinds else ("strings", "numbers")
+            advice = "Categories are matched by value, so pass a data frame with the same values"
+            faults.append((feature, now, f"categories that are {then}", advice))
+    for feature, now, then, advice in faults:
+        if not np.isnan(table.columns(slice(feature, feature + 1), slice(None))).all():
+            raise ValueError(
+                f"{table.describe(feature)} holds {now}, but in training it held {then}. {advice}."
+            )
+
+
+def keys_of_levels(encoding: Encoding, levels: list[Category | None]) -> Keys:
+    """For a frame's column, whose values are places in `levels`."""
+    known: dict[Any, int] = encoding.places
+    places = np.array([known.get(level, -1) for level in levels], np.int64)
+    codes = np.zeros((len(encoding.codes), len(levels)), np.uint8)
+    codes[:, places >= 0] = encoding.codes[:, places[places >= 0]]
+    return None, codes
+
+
+def keys_of_numbers(encoding: Encoding) -> Keys:
+    """For a column whose values are the categories themselves."""
+    numbers = [each for each in encoding.categories if not isinstance(each, str)]
+    keys, codes = np.array(numbers, np.float64), encoding.codes[:, : len(numbers)]
+    if not (_are_indices(keys) and (keys == np.floor(keys)).all()):
+        return keys, codes
+    spread = np.zeros((len(codes), int(keys.max(initial=0)) + 1), np.uint8)
+    spread[:, keys.astype(np.int64)] = codes
+    return None, spread
+
+
+def join_lookups(
+    encodings: Sequence[Encoding], columns: NDArray[np.integer], found: Sequence[Keys]
+) -> dict[str, NDArray[Any]]:
+    """The arrays that bin_categories reads. Keys of None stand for 0, 1, 2 and so on."""
+    lookups, first_key, first_code = [], 0, 0
+    for encoding, column, (keys, codes) in zip(encodings, columns.tolist(), found, strict=True):
+        start = -1 if keys is None else first_key
+        lookups.append((start, first_code, encoding.feature, column, *codes.shape))
+        first_key, first_code = (
+            first_key + (0 if keys is None else len(keys)),
+            first_code + codes.size,
+        )
+    return {  # each with a spare value, so that none is empty
+        "lookups": np.array(lookups, abi.dtype("Lookup")),
+        "keys": np.concatenate([*(keys for keys, _ in found if keys is not None), np.zeros(1)]),
+        "codes": np.concatenate([*(codes.ravel() for _, codes in found), np.zeros(1, np.uint8)]),
+    }
