@@ -156,7 +156,12 @@ class Predictor:
         return {"roots": backend.upload(self._roots), "forest": forest}
 
     def _walk(
-        self, backend: Backend, bins: Bins, n_rows: int, kernel: str = "add_trees", **arguments: Any
+        self,
+        backend: Backend,
+        bins: Bins,
+        n_rows: int,
+        kernel: str = "add_forest",
+        **arguments: Any,
     ) -> Launch:
         blocks = arguments.get("n_outputs", 1) * bins.stride // abi.constants()["kRowBlock"]
         return backend.launch(

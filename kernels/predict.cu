@@ -61,9 +61,3 @@ KERNEL(find_leaves, 256, Bins bins, int* leaves, const Root* roots, int n_trees,
     });
   });
 }
-
-KERNEL(add_trees, 256, Bins bins, double* margins, int n_outputs, const Root* roots, int n_trees, Route* routes, double* values) {
-  for_each_walk(bins, {routes, values, nullptr, nullptr}, n_outputs, n_trees, [&](const auto& router, int output, int t, i64 row) {
-    walk(router, roots[t], row, [&](int k, u32 leaf) { margins[output * bins.stride + row + k] += values[leaf]; });
-  });
-}

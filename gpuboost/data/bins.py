@@ -1,8 +1,9 @@
 """Bins a table on a device."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ class Bins:
     by_column: Buffer
     by_row: Buffer | None = None  # only growing trees needs this copy
     values: Buffer | None = None  # only trees that split between raw values need these
+    _rows: WeakKeyDictionary[Backend, Buffer] = field(
+        default_factory=WeakKeyDictionary, init=False, compare=False
+    )
 
     @classmethod
     def allocate(cls, backend: Backend, columns: Columns, n_rows: int) -> "Bins":
@@ -50,10 +54,15 @@ class Bins:
         }
 
     def with_rows(self, backend: Backend) -> "Bins":
-        n_rows = self.n_groups * self.stride
-        bins = replace(self, by_row=backend.empty(n_rows * abi.constants()["kGroup"], "u8"))
-        backend.run(backend.launch_on_rows("interleave_bins", n_rows, bins=bins.struct()))
-        return bins
+        """These bins with `by_row`, which is made once for each backend that asks."""
+        if self.by_row is not None:
+            return self
+        if backend not in self._rows:
+            n_rows = self.n_groups * self.stride
+            self._rows[backend] = backend.empty(n_rows * abi.constants()["kGroup"], "u8")
+            struct = self.struct() | {"by_row": self._rows[backend]}
+            backend.run(backend.launch_on_rows("interleave_bins", n_rows, bins=struct))
+        return replace(self, by_row=self._rows[backend])
 
     def copy_columns(
         self, backend: Backend, source: "Bins", to: NDArray[np.integer], of: NDArray[np.integer]

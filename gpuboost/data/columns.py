@@ -121,10 +121,6 @@ class Columns:
         part = np.maximum(ranks - 1, 0) // self._room
         return self.features.searchsorted(features) + part, ranks - part * self._room
 
-    def group_bins(self) -> NDArray[np.int32]:
-        """The most bins of any column in each group."""
-        return np.maximum.reduceat(self.n_bins, range(0, len(self), abi.constants()["kGroup"]))
-
     def forest(
         self,
         nodes: NDArray[np.void],
