@@ -34,9 +34,9 @@ class Result:
     test_loss: float
 
 
-def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
+def best_time(call: Callable[[], Any], enough: float = _REPEAT_SECONDS) -> tuple[float, Any]:
     times: list[float] = []
-    while len(times) < _MOST_REPEATS and sum(times) < _REPEAT_SECONDS:
+    while len(times) < _MOST_REPEATS and sum(times) < enough:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

@@ -87,7 +87,8 @@ def make_classifier(name: str, settings: Settings) -> Any:
 def require_device(name: str, fitted: Any, device: str) -> None:
     """XGBoost falls back to the CPU when it can't use the GPU, which would flatter us."""
     if name == "xgboost":
-        used = json.loads(fitted.get_booster().save_config())["learner"]["generic_param"]["device"]
+        booster = fitted.get_booster() if hasattr(fitted, "get_booster") else fitted
+        used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
         if not used.startswith(device):
             raise RuntimeError(f"it fell back from {device} to {used}")
 

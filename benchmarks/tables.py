@@ -37,8 +37,8 @@ SHAPES = {
 }
 
 
-def make_table(shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """X and y to train on, then X and y to test on.
+def make_rows(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """X, and each class's noisy log-odds, for the training rows and then the test rows.
 
     The features share a few hidden factors. Half are log-normal, and one in eight is a count.
     Each class's log-odds mix smooth effects and interactions of up to 20 features.
@@ -48,7 +48,7 @@ def make_table(shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
     loadings = random.standard_normal((_FACTORS, shape.features), np.float32) / _FACTORS**0.5
     used = random.permutation(shape.features)[:n_used]
     effects, interactions = random.normal(size=(2, n_used, shape.classes)) / n_used**0.5
-    X, y = np.empty((n_rows, shape.features), np.float32), np.empty(n_rows, np.float32)
+    X, noisy = np.empty((n_rows, shape.features), np.float32), np.empty((n_rows, shape.classes))
     for start in range(0, n_rows, _CHUNK_ROWS):
         x = X[start : start + _CHUNK_ROWS]
         x[:] = random.standard_normal((len(x), _FACTORS), np.float32) @ loadings
@@ -56,7 +56,14 @@ def make_table(shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
         x *= 0.7
         z = x[:, used]
         odds = 2 * np.sin(2 * z) @ effects + (z * np.roll(z, 1, axis=1)) @ interactions
-        y[start : start + len(x)] = (odds + random.gumbel(size=odds.shape)).argmax(axis=1)
+        noisy[start : start + len(x)] = odds + random.gumbel(size=odds.shape)
         x[:, ::2] = np.exp(x[:, ::2])
         x[:, ::8] = np.floor(3 * x[:, ::8])
+    return X, noisy
+
+
+def make_table(shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """X and y to train on, then X and y to test on."""
+    X, odds = make_rows(shape)
+    y = odds.argmax(axis=1).astype(np.float32)
     return X[: shape.rows], y[: shape.rows], X[shape.rows :], y[shape.rows :]
