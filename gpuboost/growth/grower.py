@@ -8,12 +8,10 @@ import numpy as np
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.bins import Bins
-from gpuboost.growth import constraints
+from gpuboost.growth import constraints, sorted_search
 from gpuboost.growth.budget import Budget
 from gpuboost.growth.sampling import ColumnLists, RowDraws, State, feature_counts
 from gpuboost.growth.store import NodeStore
-
-SORTED_METHODS = ("approx", "local", "exact")
 
 
 class Grower:
@@ -27,12 +25,14 @@ class Grower:
     ) -> None:
         self._backend, self._bins, self._n_outputs = backend, bins, n_outputs
         n_trees = n_outputs * params["num_parallel_tree"]
-        is_sorted = params["tree_method"] in SORTED_METHODS
+        is_sorted = params["tree_method"] in sorted_search.METHODS
         columns = constraints.describe_columns(bins.columns, params, is_sorted)
         has_sets = bool(columns["is_categorical"].any())
         counts = feature_counts(params, int(bins.columns.features[-1]) + 1)
         lists = self._lists = ColumnLists(bins, columns["has_histogram"] > 0, counts)
-        budget = self._budget = Budget(backend, bins, lists, n_trees, lists.tree_bytes, params)
+        n_slots = min(counts["per_tree"], int(np.count_nonzero(columns["has_histogram"] == 0)))
+        tree_bytes = lists.tree_bytes + sorted_search.tree_bytes(bins, n_slots)
+        budget = self._budget = Budget(backend, bins, lists, n_trees, tree_bytes, params)
         batch = budget.batch_trees
         self.store = NodeStore(
             backend, bins.columns, n_trees, budget.tree_nodes, has_sets, is_sorted
@@ -54,6 +54,11 @@ class Grower:
         jobs = batch * max(level.built_alone for level in budget.levels)
         candidates = branches + 2 * jobs * lists.n_groups
         set_words, queued = abi.constants()["kSetWords"], 3 * budget.max_splits + 2
+        self._sorted = None
+        if n_slots:
+            self._sorted = sorted_search.SortedSearch(
+                backend, bins, params, n_slots, batch, branches
+            )
         self._state = {
             "bins": bins.struct(),
             "columns": backend.upload(columns),
@@ -67,7 +72,7 @@ class Grower:
             "starts": backend.zeros(max(jobs, branches // 2) + 1, "i64"),
             "candidates": backend.empty(candidates, "Candidate"),
             "candidate_sets": backend.empty(candidates * set_words, "u32") if has_sets else None,
-            "sorted_candidates": None,
+            "sorted_candidates": self._sorted.best if self._sorted else None,
             "queues": backend.empty(batch * queued, "int") if budget.limits_leaves else None,
             "pool": backend.empty(budget.pool_pieces * budget.piece_cells, "i64"),
             "nodes": self.store.nodes,
@@ -124,6 +129,8 @@ class Grower:
             yield backend.launch("evaluate_histograms", 2 * pieces, **this_pass)
         if level.small_rows and self._lists.n_groups:
             yield backend.launch("evaluate_rows", n_trees * level.branches, s=state, level=depth)
+        if self._sorted:
+            yield from self._sorted.level(state, depth)
         yield backend.launch("choose_splits", 1, s=state, level=depth)
 
     def add_to_margins(self, bins: Bins, margins: Buffer) -> Launch:

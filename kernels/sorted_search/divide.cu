@@ -1,0 +1,119 @@
+// Keeps each branch's lists in order, by dividing its parent's without reordering them.
+//
+// An entry names its row by its place, not its number. So all that a list reads at random, `moved` and `gh`, lies
+// within its own branch's range, which shrinks into cache as the tree deepens.
+
+constexpr int kLeftOut = 0x7fffffff;  // the place of a row that its tree doesn't have
+
+// Lists the numeric columns that each tree has drawn, and puts each row in the place of its own number.
+KERNEL(start_lists, 256, Grower s, SortedSearch t) {
+  for (int tree = blockIdx.x; tree < s.n_trees; tree += gridDim.x) {
+    int* list = t.columns + (i64)tree * t.n_slots;
+    int count = 0;
+    for (int base = 0; base < s.bins.n_columns; base += blockDim.x) {
+      const int column = base + threadIdx.x;
+      const bool drawn = column < s.bins.n_columns && !s.columns[column].has_histogram &&
+                         tree_allows(s, tree, s.columns[column].feature);
+      const auto scan = block_prefix_sum<int>(drawn);
+      if (drawn) list[count + scan.through - 1] = column;
+      count += scan.total;
+    }
+    for (int i = count + threadIdx.x; i < t.n_slots; i += blockDim.x) list[i] = -1;
+  }
+  for_each_slice(1, s.n_trees * s.bins.stride, [&](int, int begin, int end) {
+    for (int i = begin + threadIdx.x; i < end; i += blockDim.x) t.places[i] = i, t.moved[i] = kLeftOut;
+  });
+}
+
+template <class SizeOf> __device__ inline void add_up_costs(int n_items, SizeOf size, i64* starts) {
+  i64 done = 0;
+  for (int base = 0; base < n_items; base += blockDim.x) {
+    const int item = base + threadIdx.x;
+    const auto scan = block_prefix_sum<i64>(item < n_items ? size(item) + kListCost : 0);
+    if (item < n_items) starts[item + 1] = done + scan.through;
+    done += scan.total;
+  }
+}
+
+// One block. A branch that can't split counts as empty.
+KERNEL(plan_lists, 256, Grower s, SortedSearch t, int level) {
+  const auto parent_size = [&](int i) { return level ? s.branches[2 * i + 1].end - s.branches[2 * i].begin : s.bins.n_rows; };
+  const auto branch_size = [&](int i) {
+    const Branch& branch = s.branches[i];
+    return size_of(branch) > 1 && can_split(branch.sums, s.trees[branch.tree].rule) ? size_of(branch) : 0;
+  };
+  add_up_costs(parent_lists(s, t, level).n_items, parent_size, t.parent_starts);
+  add_up_costs(branch_lists(s, t).n_items, branch_size, t.branch_starts);
+}
+
+__device__ inline const Branch& left_child(const Grower& s, int level, int parent) {
+  return s.branches[level ? 2 * parent : parent];
+}
+
+// Notes where partition_rows, or quantise for a root, has put each row.
+KERNEL(follow_rows, 256, Grower s, SortedSearch t, int level) {
+  Lists parents = parent_lists(s, t, level);
+  parents.n_slots = 1;
+  parents.for_each([&](int parent, int, int begin, int end) {
+    const Branch& left = left_child(s, level, parent);
+    const int first = left.begin, first_row = left.tree * s.bins.stride;
+    const int* rows = rows_of(s, level);
+    if (level == 0) end = lesser(end, size_of(left));
+    for (int place = first + begin + threadIdx.x; place < first + end; place += blockDim.x) {
+      const int row = first_row + rows[place];
+      t.moved[t.places[row]] = place, t.places[row] = place, t.gh[place] = s.gh[row];
+    }
+  });
+}
+
+// Hands each of `count` entries to put(the number that went left before it, its index, goes left, its new self).
+// Returns how many went left.
+template <class Put>
+__device__ inline int deal_entries(const Entry* from, int count, const int* moved, int middle, Put put) {
+  int lefts = 0;
+  for (int base = 0; base < count; base += blockDim.x * kInFlight) {
+    const int first = base + threadIdx.x * kInFlight;
+    Entry entries[kInFlight];
+    int mine = 0;
+    UNROLL for (int k = 0; k < kInFlight; ++k) {
+      entries[k] = from[lesser(first + k, count - 1)];
+      entries[k].place = moved[entries[k].place];
+      mine += (first + k < count) & (entries[k].place < middle);
+    }
+    const auto scan = block_prefix_sum(mine);
+    int before = lefts + scan.through - mine;
+    UNROLL for (int k = 0; k < kInFlight; ++k) {
+      const bool is_left = entries[k].place < middle;
+      if (first + k < count) put(before, first + k, is_left, entries[k]);
+      before += is_left;
+    }
+    lefts += scan.total;
+  }
+  return lefts;
+}
+
+// Deals each parent's lists to its children, on `side`. A root is a left child, and the rows that its tree left out
+// go right. Launch it twice with the same blocks, first with `tails_only`.
+KERNEL(divide_lists, 32, Grower s, SortedSearch t, int level, int side, int tails_only) {
+  const Lists parents = parent_lists(s, t, level);
+  parents.for_each([&](int parent, int slot, int begin, int end) {
+    if (begin == end || (tails_only && end == parents.size(parent))) return;
+    const Branch& left = left_child(s, level, parent);
+    const int first = left.begin, middle = left.end, column = column_in(t, left.tree, slot);
+    if (column < 0) return;
+    const Entry* from = (level ? lists_of(s, t, !side, slot) + first : t.order + column * s.bins.stride) + begin;
+    const int* moved = level ? t.moved : t.moved + first;
+    if (tails_only) {
+      const int lefts = deal_entries(from, end - begin, moved, middle, [](int, int, bool, Entry) {});
+      if (threadIdx.x == 0) t.tail_lefts[blockIdx.x] = lefts;
+      return;
+    }
+    const int lefts = parents.sum_before(begin, t.tail_lefts);
+    const int next_left = first + lefts, next_right = middle + begin - lefts;
+    Entry* to = lists_of(s, t, side, slot);
+    deal_entries(from, end - begin, moved, middle, [&](int before, int i, bool is_left, Entry entry) {
+      const int left_at = next_left + before, right_at = next_right + i - before;
+      to[(u32)(right_at + ((left_at - right_at) & -(int)is_left))] = entry;  // a branch would be a coin toss
+    });
+  });
+}

@@ -1,0 +1,131 @@
+// Finds each branch's best split among its lists. Launch the first three kernels with the same blocks.
+
+// Sums each block's tail, for the two kernels below.
+KERNEL(sum_list_tails, 32, Grower s, SortedSearch t, int side) {
+  SHARED(GapTile, tile);
+  const Lists lists = branch_lists(s, t);
+  lists.for_each([&](int index, int slot, int begin, int end) {
+    if (end >= lists.size(index)) return;
+    const List list(s, t, s.branches[index], side, slot);
+    if (list.column < 0) return;
+    const Passed tail = list.walk(tile, begin, end, {}, [](int, int) {}, [](int, int, int, const Passed&) {});
+    if (threadIdx.x == 0) t.tails[blockIdx.x] = tail;
+  });
+}
+
+// The threshold for the gap before entry `at`: finite, and with below < threshold <= above.
+__device__ inline double midpoint(const Grower& s, const List& list, int level, int at) {
+  const double* values = s.bins.values + list.column * s.bins.stride;
+  const auto value = [&](int i) { return finite_value(values[rows_of(s, level)[list.entries[i].place]]); };
+  const double below = value(at - 1), above = value(at), middle = below / 2 + above / 2;
+  return (middle > below ? middle : above) + 0.0;  // which turns -0.0 into 0.0
+}
+
+__device__ inline double* cuts_of(const SortedSearch& t, int tree, int slot) {
+  return t.cuts + ((i64)tree * t.n_slots + slot) * t.n_buckets;
+}
+
+// For approx: copies the roots' lists from side 1 to side 0, with 1 + its bucket as each value's key. That closes
+// all gaps but those between buckets, for the whole tree.
+KERNEL(merge_into_buckets, 32, Grower s, SortedSearch t) {
+  SHARED(GapTile, tile);
+  SHARED(int[kGapTile], gap_of);     // each entry
+  SHARED(int[kGapTile + 1], key_of);  // each gap
+  const Lists lists = branch_lists(s, t);
+  lists.for_each([&](int index, int slot, int begin, int end) {
+    const Branch& root = s.branches[index];
+    const List list(s, t, root, 1, slot);
+    if (begin == end || list.column < 0) return;
+    const bool has_few = has_few_values(t, root, list.column);
+    Entry* to = lists_of(s, t, 0, slot) + root.begin;
+    const auto note = [&](int i, int gap) { gap_of[i] = gap; };
+    list.walk(tile, begin, end, lists.sum_before(begin, t.tails), note, [&](int first, int stop, int n_gaps, const Passed& passed) {
+      const Buckets buckets(t.n_buckets, root, passed);
+      for (int gap = threadIdx.x * kLanes; gap <= n_gaps; gap += blockDim.x * kLanes) {
+        const Whole bucket = to_whole(buckets.of(to_real(load(tile.h + gap))));
+        for (int i = 0; i < kLanes && gap + i <= n_gaps; ++i) {
+          const int count = passed.gaps - n_gaps + gap + i;
+          key_of[gap + i] = has_few || count == 0 ? count : 1 + lane(bucket, i);
+        }
+      }
+      __syncthreads();
+      for (int gap = 1 + threadIdx.x; gap <= n_gaps; gap += blockDim.x)
+        if (key_of[gap] != key_of[gap - 1] && key_of[gap - 1])
+          cuts_of(t, root.tree, slot)[key_of[gap - 1] - 1] = midpoint(s, list, 0, tile.at[gap]);
+      for (int i = first + threadIdx.x; i < stop; i += blockDim.x) to[i] = {list.entries[i].place, key_of[gap_of[i - first]]};
+    });
+  });
+}
+
+// The best of this thread's share of a tile's gaps; with `buckets`, only of those where the bucket changes.
+// A lane is a gap, and the candidate's bin is the entry after it.
+__device__ inline Candidate search_gaps(const Judge& judge, double direction, const GapTile& tile, int n_gaps,
+                                        const Passed& passed, const Buckets* buckets, int slot) {
+  LaneSearch search(judge, splat(1), splat(passed.g_missing), splat(passed.h_missing));
+  const Real lanes = lanes_of([](int i) { return i; });
+  for (int gap = 1 + threadIdx.x * kLanes; gap <= n_gaps; gap += blockDim.x * kLanes) {
+    const Whole at = load(tile.at + gap);
+    const Real h = to_real(load(tile.h + gap));
+    auto offered = lanes <= n_gaps - gap;
+    if (buckets) {
+      offered = offered & ((buckets->of(h) != buckets->of(to_real(load(tile.h + gap - 1)))) | (at == 0));
+      if (!any_lane(offered)) continue;
+    }
+    search.offer<true>(at, to_real(load(tile.g + gap)), offered ? h : splat(-1), splat(direction));
+  }
+  return search.best([&](int) { return slot; });
+}
+
+// found[branch + block] = the best split in the block's part of the branch's lists, with a slot for its column.
+KERNEL(search_lists, 32, Grower s, SortedSearch t, int side) {
+  SHARED(GapTile, tile);
+  const Lists lists = branch_lists(s, t);
+  Candidate best = no_candidate();
+  int current = -1;
+  const auto hand_in = [&] {
+    if (current < 0) return;
+    best = block_best(best);
+    if (threadIdx.x == 0) t.found[current + blockIdx.x] = best;
+    best = no_candidate();
+  };
+  lists.for_each([&](int index, int slot, int begin, int end) {
+    if (index != current) hand_in(), current = index;
+    const Branch& branch = s.branches[index];
+    const List list(s, t, branch, side, slot);
+    if (begin == end || list.column < 0 || !allows(s, branch, list.column)) return;
+    if (list.entries[end - 1].key == (begin ? list.entries[begin - 1].key : 0)) return;  // no gap
+    const Judge judge(s, branch);
+    const double direction = s.columns[list.column].direction;
+    const bool has_buckets = t.method == kLocal && !has_few_values(t, branch, list.column);
+    list.walk(tile, begin, end, lists.sum_before(begin, t.tails), [](int, int) {}, [&](int, int, int n_gaps, const Passed& passed) {
+      if (n_gaps == 0) return;
+      const Buckets buckets(t.n_buckets, branch, passed);
+      best = better(best, search_gaps(judge, direction, tile, n_gaps, passed, has_buckets ? &buckets : nullptr, slot));
+    });
+  });
+  hand_in();
+}
+
+// Leaves each branch's best candidate for choose_splits, with its column and threshold. search_lists had `n_blocks`.
+KERNEL(finish_lists, 32, Grower s, SortedSearch t, int level, int n_blocks) {
+  const Lists lists = branch_lists(s, t);
+  const i64 block_cost = lists.block_cost(n_blocks);
+  const Share share(0, lists.n_items);
+  for (int index = share.begin; index < share.end; ++index) {
+    const int first = lists.starts[index] * t.n_slots / block_cost;
+    const int last = (lists.starts[index + 1] * t.n_slots - 1) / block_cost;
+    Candidate best = no_candidate();
+    for (int block = first + threadIdx.x; block <= last; block += blockDim.x) best = better(best, t.found[index + block]);
+    best = block_best(best);
+    if (threadIdx.x) continue;
+    if (best.score > -infinity()) {
+      const int slot = best.column, tree = s.branches[index].tree;
+      const List list(s, t, s.branches[index], level % 2, slot);
+      if (best.bin == 0) best.threshold = -infinity();
+      else if (t.method == kApprox) best.threshold = cuts_of(t, tree, slot)[list.entries[best.bin - 1].key - 1];
+      else best.threshold = midpoint(s, list, level, best.bin);
+      best.column = list.column, best.test = kByValue;
+    }
+    s.sorted_candidates[index] = best;
+  }
+}
