@@ -1,13 +1,14 @@
 """Orders the categories of features that have too many for a set split, by their Newton weights.
 
-With G and H the sums of the first round's g and h over a category's rows, G0 and H0 those over all
-n rows, and m = PRIOR_ROWS:
+With G and H the sums of the first round's g and h over a category's rows, and G0 and H0 those over
+all rows:
 
-    statistic = -(G - H G0 / H0) / (H + m H0 / n)
+    statistic = -(G - H G0 / H0) / (H + prior)
 
 A training row's own label would give it away, so it gets the statistic of the other folds' rows.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,7 +25,7 @@ from gpuboost.forest import Encoding
 from gpuboost.objectives.base import Objective, Params
 from gpuboost.tallies import Targets
 
-PRIOR_ROWS = 20
+PRIOR_ROWS = (0.5, 100)  # the least and the most, in rows of mean h
 MOST_OUTPUTS = 16  # that get a statistic: those with the highest base, so the commonest classes
 _MOST_BINS = 256
 
@@ -60,11 +61,11 @@ def with_statistics(
             for each in pairs
         ]
         if found := [(codes, median) for codes, median in found if codes.any()]:
-            encodings[i] = Encoding(feature, categories, np.array([c[1:, -1] for c, _ in found]))
+            encodings[i] = Encoding(feature, categories, np.array([c[-1, 1:] for c, _ in found]))
             medians[feature] = np.array([median for _, median in found])
         else:  # an ID, of which the model needs to keep nothing
             encodings[i], medians[feature] = numbered(feature, []), 1
-        tables[i] = [backend.upload(codes.ravel()) for codes, _ in found]
+        tables[i] = [backend.upload(codes.T.ravel()) for codes, _ in found]
     columns = Columns(old.thresholds, medians, encodings)
     return [
         _recode(backend, bins, columns, tables, None if k else weights)
@@ -85,37 +86,62 @@ def _digits(bins: Bins, place: int) -> dict[str, Any]:
 def _sum_by_category(
     backend: Backend, numbers: dict[str, Any], gh: Buffer, weights: Any, sums: Buffer
 ) -> NDArray[np.int64]:
-    """[category's number][fold][g, h], in fixed point."""
+    """[g, h][fold][category's number], in fixed point."""
     shared = {"gh": gh, "weights": weights, "largest": backend.zeros(2, "u64")}
     backend.clear(sums)
     backend.run(
         backend.launch_on_rows("find_largest_pair", gh.size, stride=gh.size, **shared),
         backend.launch_on_rows("sum_by_category", gh.size, numbers=numbers, sums=sums, **shared),
     )
-    return backend.download(sums).reshape(-1, abi.constants()["kFolds"], 2)
+    return backend.download(sums).reshape(-1, abi.constants()["kFolds"], 2).T.copy()
+
+
+def _prior(g: NDArray[np.float64], h: NDArray[np.float64]) -> float:
+    """The variance of g within categories over that of their true weights, by one-way ANOVA.
+
+    `g` and `h` are [fold][category], and g is centred. Infinite if the categories seem alike.
+    """
+
+    def total(values: NDArray[np.float64]) -> float:
+        return float(values.cumsum()[-1])  # in a fixed order, unlike sum
+
+    g_all, h_all = sum(g, np.zeros(g.shape[1])), sum(h, np.zeros(h.shape[1]))
+    between, n_categories = total(g_all * g_all / h_all.clip(1)), np.count_nonzero(h_all)
+    within = (total(g * g / h.clip(1)) - between) / (np.count_nonzero(h) - n_categories)
+    mass = total(h_all) - total(h_all * h_all) / total(h_all)
+    excess = between - within * (n_categories - 1)
+    return float(within * mass / excess) if excess > 0 else math.inf
 
 
 def _codes(sums: NDArray[np.int64], n_rows: int) -> tuple[NDArray[np.uint8], int]:
-    """The binned statistics, [category's number][fold, then all rows], and the median's bin.
+    """The binned statistics, [fold, then all rows][category's number], and the median's bin.
 
     A category with no row outside the fold gets 0, so trees learn where unseen ones should go.
     """
-    totals = sums.sum(axis=1, keepdims=True)
-    g_all, h_all = (float(each) for each in totals.sum(axis=(0, 1)))
-    g, h = (np.concatenate([totals[..., k] - sums[..., k], totals[..., k]], 1) for k in (0, 1))
-    is_known = h > 0
-    is_known[0] = False
-    row_mass = (sums[..., 1] * is_known[:, :-1]).ravel()
-    if not len(cells := np.flatnonzero(row_mass)):
-        return np.zeros(h.shape, np.uint8), 1
-    statistics = (h * (g_all / h_all) - g) / (h + PRIOR_ROWS * h_all / n_rows)
+    g_all, h_all = (float(each.sum()) for each in sums)
+    g, h = sums.astype(np.float64)
+    g[:, 0] = h[:, 0] = 0  # the missing values
+    other_h = _out_of_fold(h)
+    is_known = other_h > 0
+    if not len(cells := np.flatnonzero((h > 0) & is_known[:-1])):
+        return np.zeros(is_known.shape, np.uint8), 1
+    g -= h * (g_all / h_all)
+    least, most = (rows * h_all / n_rows for rows in PRIOR_ROWS)
+    statistics = -_out_of_fold(g) / (other_h + min(max(_prior(g, h), least), most))
 
     if len(cells) > SAMPLE_ROWS:
         cells = cells[sample_rows(len(cells), SAMPLE_ROWS)]
-    mass = 1 + (row_mass[cells] * (2**30 / h_all)).astype(np.int64)
-    cuts = cut_feature(statistics[:, :-1].ravel()[cells], mass, _MOST_BINS, is_sample=False)
-    codes = (1 + cuts.thresholds.searchsorted(statistics, "right")) * is_known
-    return codes.astype(np.uint8), 1 + int(cuts.thresholds.searchsorted(cuts.median, "right"))
+    mass = 1 + (h.ravel()[cells] * (2**30 / h_all)).astype(np.int64)
+    cuts = cut_feature(statistics.ravel()[cells], mass, _MOST_BINS, is_sample=False)
+    codes = np.zeros(is_known.shape, np.uint8)
+    codes[is_known] = 1 + cuts.thresholds.searchsorted(statistics[is_known], "right")
+    return codes, 1 + int(cuts.thresholds.searchsorted(cuts.median, "right"))
+
+
+def _out_of_fold(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each fold the sum of the others, and then that of all."""
+    total = sum(sums, np.zeros(sums.shape[1]))
+    return np.vstack([total - sums, total])
 
 
 def _recode(
