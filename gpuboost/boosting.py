@@ -17,6 +17,7 @@ from gpuboost.metrics import Metric, find_metrics
 from gpuboost.metrics.base import Scorer
 from gpuboost.objectives import Objective, find_objective
 from gpuboost.tallies import Targets
+from gpuboost.target_statistics import with_statistics
 
 Dataset = tuple[Bins, Labelled]
 
@@ -61,6 +62,9 @@ class Boosting:
         self.base_margins = base_margins
         for _, targets in self.walked:
             targets.start(base_margins)
+        numbered, followed = zip(*self.walked, strict=True)
+        encoded = with_statistics(numbered, self._train, objective, self.params, base_margins)
+        bins, self.walked = encoded[0], list(zip(encoded, followed, strict=True))
 
         self._grower = grower = Grower(backend, bins, n_outputs, self.params)
         self._learning_rate = self.params["learning_rate"]

@@ -29,6 +29,7 @@ class History:
         self.metrics, self.custom_metric = metrics, custom_metric
         self.first_round, self.end_round, self.n_epochs = rounds.start, rounds.stop, 0
         self.subject = subject
+        self._unlogged = 0  # epochs before a checkpoint whose scores were not kept
         every = [*metrics, *([custom_metric] if custom_metric else [])]
         self._keys = [(name, metric.name) for name in sets for metric in every]
 
@@ -55,10 +56,12 @@ class History:
 
     def state(self) -> dict[str, Any]:
         """As JSON data. Scores go as their bytes, since JSON has no infinity."""
+        n_logged = self.n_epochs - self._unlogged
         scores = [
-            [name, metric, np.array(series[: self.n_epochs], "<f8").tobytes().hex()]
+            [name, metric, np.array(series[:n_logged], "<f8").tobytes().hex()]
             for name, metrics in self.log.items()
             for metric, series in metrics.items()
+            if n_logged
         ]
         return {"subject": self.subject, "epochs": self.n_epochs, "scores": scores}
 
@@ -68,9 +71,12 @@ class History:
         if not isinstance(n_epochs, int) or not 0 <= n_epochs <= self.first_round:
             raise ValueError(f"it counts {n_epochs} epochs")
         self.first_round, self.n_epochs = self.first_round - n_epochs, n_epochs
-        if state["subject"] == self.subject:
-            for name, metric, text in state["scores"]:
-                self.log[name][metric] = np.frombuffer(bytes.fromhex(text), "<f8").tolist()
+        self._unlogged = n_epochs
+        for name, metric, text in state["scores"] if state["subject"] == self.subject else ():
+            series = self.log[name][metric] = np.frombuffer(bytes.fromhex(text), "<f8").tolist()
+            self._unlogged = n_epochs - len(series)
+            if self._unlogged < 0:
+                raise ValueError(f"it has {len(series)} scores for {n_epochs} epochs")
 
 
 def mean_of(score: Any) -> float:

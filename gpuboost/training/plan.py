@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuboost import custom
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
 from gpuboost.data.bins import Bins
 from gpuboost.data.labels import Labelled
 from gpuboost.forest import Forest, Model
-from gpuboost.growth import constraints
+from gpuboost.growth import constraints, sorted_search
 from gpuboost.history import History
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix, agree
@@ -51,19 +52,21 @@ class Plan:
         given = agree(parameters.parse(params), matrix.settings())
         if earlier is not None:
             given = continuing.parameters_for(earlier, given, matrix)
-        given |= constraints.by_position(given, matrix.num_col(), matrix.feature_names)
+        given |= constraints.by_position(
+            given, matrix.num_col(), matrix.feature_names, matrix.table.categorical
+        )
         self.objective = objective = _choose_objective(given, obj, train)
         given["objective"] = objective.name
         self._given = objective.defaults(train.data, parameters.with_defaults(given)) | given
         self.params = chosen = parameters.with_defaults(self._given)
 
-        own = None if chosen["eval_metric"] else obj and _custom().own_metric(obj)
+        own = None if chosen["eval_metric"] else custom.own_metric(obj)
         if own is None or chosen["disable_default_eval_metric"]:
             self._metrics = find_metrics(chosen["eval_metric"], objective, chosen)
         else:
             self._metrics = [own]
         self._custom_metrics = [
-            _custom().custom_metric(custom_metric, part.matrix, part.rows, raw=obj is not None)
+            custom.custom_metric(custom_metric, part.matrix, part.rows, raw=obj is not None)
             for part in evals.values()
             if custom_metric is not None
         ]
@@ -106,6 +109,10 @@ class Plan:
 
     def bin(self, backend: Backend) -> Bins:
         matrix, params = self._train.matrix, self.params
+        if params["tree_method"] in sorted_search.METHODS:
+            # One column for each numeric feature, whatever a QuantileDMatrix was binned with.
+            bins = DMatrix.own_bins(matrix, backend, sorted_search.MAX_BIN, params["n_jobs"])
+            return sorted_search.with_values(backend, bins, matrix.table).with_rows(backend)
         return matrix.own_bins(backend, params["max_bin"], params["n_jobs"]).with_rows(backend)
 
     def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
@@ -114,7 +121,10 @@ class Plan:
         binned = {train.matrix: bins}
         for part in self._evals.values():
             if part.matrix not in binned:
-                binned[part.matrix] = part.matrix.bins_like(backend, bins.columns)
+                own = part.matrix.bins_like(backend, bins.columns)
+                if bins.values is not None:
+                    own = sorted_search.with_values(backend, own, part.matrix.table)
+                binned[part.matrix] = own
         boosting = Boosting(
             backend,
             self._given,
@@ -135,8 +145,8 @@ class Plan:
         )
         if earlier is not None:
             predictor = Predictor(earlier)
-            for matrix, (_, targets) in zip(binned, boosting.walked, strict=True):
-                predictor.add_to_margins(backend, matrix.table, targets.margins)
+            for matrix, (rows, targets) in zip(binned, boosting.walked, strict=True):
+                predictor.add_to_margins(backend, matrix.table, targets.margins, rows)
             boosting.store.start_at(earlier.n_rounds)
             model = continuing.model_for(earlier, model)
         settings = {name: each for name, each in self._given.items() if name not in model.params}
@@ -146,18 +156,10 @@ class Plan:
 def _choose_objective(given: Mapping[str, Any], obj: Function | None, train: Part) -> Objective:
     if obj is None:
         return find_objective(given.get("objective", parameters.BY_NAME["objective"].default))
-    return _custom().custom_objective(
-        obj, _custom().named_objective(given), train.matrix, train.rows
-    )
+    return custom.custom_objective(obj, custom.named_objective(given), train.matrix, train.rows)
 
 
 def whole(matrix: Any, what: str = "The training data") -> Part:
     if not isinstance(matrix, DMatrix):
         raise TypeError(f"dtrain must be a DMatrix, but is {type(matrix)}. Use DMatrix(X, y).")
     return Part(matrix, matrix.labelled(what))
-
-
-def _custom() -> Any:
-    from importlib import import_module
-
-    return import_module("gpuboost.custom")

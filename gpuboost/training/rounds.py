@@ -8,6 +8,7 @@ from typing import Any
 
 from gpuboost import callback
 from gpuboost import params as parameters
+from gpuboost.booster import Booster
 from gpuboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback, TrainingCheckPoint
 from gpuboost.history import mean_of
 from gpuboost.training.growing import Growing, GrowingBooster
@@ -73,9 +74,7 @@ def run(model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar) -> 
         except BaseException as error:
             if isinstance(model, GrowingBooster):
                 model.rewind(loop.last_whole_round)
-                vars(error)["booster"] = booster = model.frozen()
-                for saver in () if isinstance(error, Exception) else checkpoints:
-                    saver.save(booster)
+                _rescue(model.frozen(), error, checkpoints)
             raise
         finally:
             model.finish()
@@ -84,6 +83,16 @@ def run(model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar) -> 
         if (result := each.after_training(result)) is None:
             raise TypeError(f"{type(each).__name__}.after_training must return a model.")
     return result
+
+
+def _rescue(booster: Booster, error: BaseException, checkpoints: list[TrainingCheckPoint]) -> None:
+    """The error carries the finished rounds. An interrupt or an exit also saves them."""
+    vars(error)["booster"] = booster
+    for each in () if isinstance(error, Exception) else checkpoints:
+        try:
+            each.save(booster)
+        except OSError as failure:
+            error.add_note(f"The last checkpoint could not be written: {failure}")
 
 
 class _Loop:
