@@ -5,11 +5,13 @@ and waits for each, so on a GPU every launch in it includes the cost of that wai
 """
 
 import argparse
+import json
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from benchmarks.libraries import ETA
 from benchmarks.tables import SHAPES, Shape, make_table
@@ -17,6 +19,7 @@ from gpuboost import DMatrix
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
 from gpuboost.devices import open_backend
+from gpuboost.params import parse
 
 WARM_ROUNDS, TIMED_ROUNDS = 30, 10  # early trees are better balanced than typical ones
 
@@ -28,13 +31,13 @@ def seconds(backend: Backend, call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def profile(backend: Backend, shape: Shape, threads: int) -> None:
+def profile(backend: Backend, shape: Shape, threads: int, more: dict[str, Any]) -> None:
     X, y, _, _ = make_table(shape)
     matrix = DMatrix(X, y)
     objective = "multi:softprob" if shape.classes > 2 else "binary:logistic"
-    params = {"objective": objective, "max_depth": shape.depth, "learning_rate": ETA}
+    params = {"objective": objective, "max_depth": shape.depth, "learning_rate": ETA} | more
     start = time.perf_counter()
-    bins = matrix.own_bins(backend, 256, threads).with_rows(backend)
+    bins = matrix.own_bins(backend, params.get("max_bin", 256), threads).with_rows(backend)
     backend.wait()
     binning = time.perf_counter() - start
     boosting = Boosting(backend, params, (bins, matrix.labelled("The table")), [])
@@ -70,10 +73,11 @@ def main(argv: list[str]) -> None:
         "--shape", type=Shape.parse, nargs="+", help="rows,features,depth[,classes]"
     )
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--params", type=json.loads, help="more parameters, as JSON")
     options = parser.parse_args(argv)
     for shape in options.shape or SHAPES[options.device]:
         with open_backend(options.device, options.threads) as backend:
-            profile(backend, shape, options.threads)
+            profile(backend, shape, options.threads, parse(options.params))
 
 
 if __name__ == "__main__":

@@ -15,13 +15,13 @@ __device__ inline u32 below(u64 key, u32 n) { return (key >> 32) * n >> 32; }
 // The place of i in a random order of [0, n). Each step permutes the numbers below a power of two,
 // and repeats until it lands below n. The last rotation makes all places equally likely.
 __device__ inline u32 shuffled(u64 key, u32 i, u32 n) {
-  const int bits = 64 - __clzll(n);
+  const int bits = 64 - __clzll(n | 32);  // fewer than 6 would mix badly
   do {
-    UNROLL for (int step = 0; step < 3; ++step) {
+    UNROLL for (int step = 0; step < 4; ++step) {
       i = (i * 0x2c1b3c6du + (u32)(key >> 11 * step)) & ((1u << bits) - 1);
       i ^= i >> (bits + 1) / 2;
     }
   } while (i >= n);
-  i += below(key, n);
+  i += below(mix(key, 0), n);
   return i < n ? i : i - n;
 }

@@ -19,7 +19,7 @@ def test_fit_benchmark_reaches_the_loss_of_xgboost(tmp_path):
 def test_profile_lists_the_kernels_of_a_round(capsys):
     profile.main(["--shape", "500,8,3"])
     listed = set(capsys.readouterr().out.split()) & set(abi.kernels())
-    assert {"compute_gradients", "build_histograms", "partition_rows", "add_trees"} <= listed
+    assert {"compute_gradients", "build_histograms", "partition_rows", "add_forest"} <= listed
 
 
 def test_a_peer_on_the_wrong_device_is_not_timed():
