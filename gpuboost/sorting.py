@@ -1,6 +1,10 @@
-"""A stable sort on the device: the host's side of ordered/sort.cu."""
+"""Whole-array sort and scan on the device: the host's side of ordered/sort.cu and scan.cu."""
+
+from typing import Any
 
 from gpuboost.backend import Backend, Launch, abi
+
+NO_SCAN = {"within": None, "chunks": None, "length": 0}
 
 _LEAST_TILE = 4096  # pairs; fewer don't pay for their counts
 
@@ -22,7 +26,7 @@ class Sorter:
         blocks = backend.resident_blocks(abi.kernels()["move_by_digit"])
         n_tiles = max(1, min(length // _LEAST_TILE, -(-blocks // n_arrays)))
         self._n_tasks = n_arrays * n_tiles
-        self._struct = {
+        self.struct = {
             "keys": self.keys,
             "spare_keys": backend.empty(n_arrays * stride, "u64"),
             "payloads": self.payloads,
@@ -37,7 +41,7 @@ class Sorter:
 
     def sort(self, key_bits: int = 64) -> list[Launch]:
         """The launches. If only `key_bits` adjacent bits can vary, there are fewer of them."""
-        launch, s = self._backend.launch, self._struct
+        launch, s = self._backend.launch, self.struct
         n_passes = -(-key_bits // abi.constants()["kDigitBits"])
         launches = [launch("find_varying_bits", self._n_tasks, s=s)]
         for each in range(n_passes + n_passes % 2):  # an even number ends where it began
@@ -47,3 +51,28 @@ class Sorter:
                 launch("move_by_digit", self._n_tasks, s=s, turn=each),
             ]
         return launches
+
+
+class Scan:
+    """Room for running sums over `length` items."""
+
+    def __init__(self, backend: Backend, length: int) -> None:
+        self._backend, self._length = backend, length
+        chunk = abi.constants()["kScanChunk"]
+        levels: list[dict[str, Any]] = []
+        within = backend.empty(length, "Subtotal")
+        while not levels or within.size > 1:
+            chunks = backend.empty(-(-within.size // chunk), "Subtotal")
+            levels.append({"within": within, "chunks": chunks, "length": within.size})
+            within = chunks
+        self.struct = levels[0]
+        self._totals = [
+            backend.launch_on_rows(kernel, level["length"], scan=level)
+            for kernel, some in (("scan_totals", levels[1:]), ("finish_totals", levels[-2:0:-1]))
+            for level in some
+        ]
+
+    def of(self, kernel: str, /, **arguments: Any) -> list[Launch]:
+        """The launches that scan the items of a kernel that calls scan_chunks on its `scan`."""
+        first = self._backend.launch_on_rows(kernel, self._length, scan=self.struct, **arguments)
+        return [first, *self._totals]
