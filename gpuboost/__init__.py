@@ -6,21 +6,25 @@ from typing import TYPE_CHECKING, Any
 from gpuboost import callback
 from gpuboost.backend import DeviceError
 from gpuboost.booster import Booster
+from gpuboost.custom import from_loss, on_device
 from gpuboost.matrix import DMatrix, QuantileDMatrix
 from gpuboost.training import cv, train
 
 if TYPE_CHECKING:
-    from gpuboost.estimators import GPUBoostClassifier, GPUBoostRegressor
+    from gpuboost.estimators import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
 
 __all__ = [
     "Booster",
     "DMatrix",
     "DeviceError",
     "GPUBoostClassifier",
+    "GPUBoostRanker",
     "GPUBoostRegressor",
     "QuantileDMatrix",
     "callback",
     "cv",
+    "from_loss",
+    "on_device",
     "train",
 ]
 
