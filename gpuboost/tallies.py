@@ -1,22 +1,27 @@
-"""Weighted sums over rows that are the same in any order: the host's side of metrics.cu."""
+"""Targets on a device, and the weighted sums over their rows that are the same in any order."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.labels import Labelled, pad
 
+Formula = dict[str, Any]  # the kernels' struct
 
-class Term(NamedTuple):
-    """What to sum, by the names of the kernels' enumerators."""
 
-    name: str
-    link: str = "kIdentity"
-    wanted: int = 0
+def formula(kind: str = "kSquaredError", noise: str = "normal", **members: Any) -> Formula:
+    """`kind` is an enumerator of the kernels' Loss or Term."""
+    return {
+        "kind": abi.constants()[kind],
+        "noise": abi.constants()[f"k{noise.title()}Noise"],
+        "parameter": 0.0,
+        "positive_weight": 1.0,
+        "quantiles": None,
+        "spreads": None,
+    } | members
 
 
 def start_margins(backend: Backend, margins: Buffer, base: Buffer) -> Launch:
@@ -31,7 +36,7 @@ def start_margins(backend: Backend, margins: Buffer, base: Buffer) -> Launch:
 
 
 class Targets:
-    """Labels and weights on a device, with room for a model's margins."""
+    """Labels and weights on a device, with room for a model's margins or with another's."""
 
     def __init__(
         self, backend: Backend, data: Labelled, n_outputs: int, margins: Buffer | None = None
@@ -39,15 +44,26 @@ class Targets:
         self.backend, self.data, self.n_outputs = backend, data, n_outputs
         self.stride = len(data.weights)
         self.margins = margins or backend.empty(n_outputs * self.stride, "double")
+        labels, lower, upper = (
+            None if each is None or not each.size else backend.upload(each.ravel())
+            for each in (data.labels, data.lower, data.upper)
+        )
         self.struct = {
-            "labels": backend.upload(data.labels.ravel()),
+            "labels": labels or lower,
+            "lower": lower or labels,
+            "upper": upper or labels,
             "weights": backend.upload(data.weights),
             "margins": self.margins,
             "stride": self.stride,
             "n_outputs": n_outputs,
+            "n_columns": data.n_columns,
         }
-        self._scratch = backend.empty(n_outputs, "Tally")
-        (self.total_weight,) = self.sums([Term("kWeight")])
+        self._at, self._scratch = (
+            backend.zeros(n_outputs, "double"),
+            backend.empty(n_outputs, "Tally"),
+        )
+        self._launches: dict[tuple[Any, ...], list[Launch]] = {}
+        self.total_weight = float(self._sums("kWeight", self._scratch[:1], formula())[0])
 
     def start(self, base_margins: NDArray[np.float64]) -> None:
         """Sets the margins to the data's own base margin, or else to each output's base."""
@@ -56,33 +72,40 @@ class Targets:
             return backend.copy_in(self.margins, pad(self.data.base_margin).ravel())
         return backend.run(start_margins(backend, self.margins, backend.upload(base_margins)))
 
-    def tally(self, term: Term, tallies: Buffer, counters: Buffer | None = None) -> list[Launch]:
-        """Launches that sum the term into the tally of the counters' round, or the first."""
-        constants = abi.constants()
+    def tally(self, kernel: str, **arguments: Any) -> list[Launch]:
+        """The two launches that make a sum."""
         return [
             self.backend.launch_on_rows(
-                "tally_terms",
-                self.stride,
-                targets=self.struct,
-                term=constants[term.name],
-                link=constants[term.link],
-                wanted=term.wanted,
-                second=second,
-                tallies=tallies,
-                counters=counters,
+                kernel, self.stride, targets=self.struct, second=second, **arguments
             )
             for second in (False, True)
         ]
 
-    def sums(self, terms: Sequence[Term]) -> list[float]:
-        """Sums up to one term for each output, and waits for the results."""
-        self.backend.clear(self._scratch)
-        for i, term in enumerate(terms):
-            self.backend.run(*self.tally(term, self._scratch[i : i + 1]))
-        return [total(tally) for tally in self.backend.download(self._scratch[: len(terms)])]
+    def tally_statistic(self, statistic: str, tallies: Buffer, loss: Formula) -> list[Launch]:
+        """Launches that sum one of the kernels' Statistic, into an empty tally for each output."""
+        return self.tally(
+            "tally_statistics",
+            formula=loss,
+            statistic=abi.constants()[statistic],
+            at=self._at,
+            n_tallies=tallies.size,
+            tallies=tallies,
+        )
 
-    def means(self, terms: Sequence[Term]) -> list[float]:
-        return [each / self.total_weight for each in self.sums(terms)]
+    def means(
+        self, statistic: str, at: ArrayLike = 0, loss: Formula | None = None
+    ) -> NDArray[np.float64]:
+        """Each output's weighted mean of a Statistic, taken at its value of `at`. This waits."""
+        self.backend.copy_in(self._at, np.full(self.n_outputs, at, np.float64))
+        return self._sums(statistic, self._scratch, loss or formula()) / self.total_weight
+
+    def _sums(self, statistic: str, tallies: Buffer, loss: Formula) -> NDArray[np.float64]:
+        key = statistic, tallies, *loss.values()
+        if key not in self._launches:
+            self._launches[key] = self.tally_statistic(statistic, tallies, loss)
+        self.backend.clear(tallies)
+        self.backend.run(*self._launches[key])
+        return np.array([total(tally) for tally in self.backend.download(tallies)])
 
 
 def total(tally: np.void) -> float:

@@ -1,13 +1,21 @@
-// gh[k][r] = weight[r] * (dL/dz_k, d2L/dz_k^2), as two float32.
-KERNEL(compute_gradients, 256, Targets targets, int loss, Pair* gh) {
+// gh[k][r] = weight[r] * (dL/dz_k, d2L/dz_k^2), as two float32. Weight 0 gives zeros, whatever L is.
+KERNEL(compute_gradients, 256, Targets targets, Formula formula, Pair* gh) {
   const i64 stride = targets.stride;
-  for_each_row(stride, [&](i64 row) {
-    const Real y = load(targets.labels + row), weight = load(targets.weights + row);
-    const double* margins = targets.margins + row;
-    const auto put = [&](int k, Derivatives d) { store(gh + k * stride + row, weight * d.g, weight * d.h); };
-    if (loss != kSoftmax) return put(0, derivatives(loss, y, load(margins)));
-    const Softmax softmax(margins, stride, targets.n_outputs);
-    for (int k = 0; k < targets.n_outputs; ++k)
-      put(k, softmax_derivatives(y, k, softmax.probability(load(margins + k * stride))));
-  });
+  const auto put = [&](i64 row, int k, Real weight, Derivatives d) {
+    store(gh + k * stride + row, weight > 0 ? weight * d.g : Real{}, weight > 0 ? weight * d.h : Real{});
+  };
+  if (formula.kind == kSoftmax)
+    return for_each_row(stride, [&](i64 row) {
+      const Softmax softmax(targets.margins + row, stride, targets.n_outputs);
+      for (int k = 0; k < targets.n_outputs; ++k) {
+        const Real p = softmax.probability(load(targets.margins + k * stride + row));
+        put(row, k, load(targets.weights + row), softmax_derivatives(class_share(targets, row, k), p));
+      }
+    });
+  for (int k = 0; k < targets.n_outputs; ++k)
+    for_each_row(stride, [&](i64 row) {
+      const Real weight = load(targets.weights + row), z = load(targets.margins + k * stride + row);
+      put(row, k, label_of(targets, row, k) == 1 ? weight * formula.positive_weight : weight,
+          derivatives(formula, targets, row, k, z));
+    });
 }

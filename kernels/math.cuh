@@ -51,4 +51,35 @@ __device__ inline Real logarithm(Real x) {
 
 __device__ inline Real sigmoid(Real z) { return 1 / (1 + exponential(-z)); }
 
+// ln(1 + e^x)
+__device__ inline Real softplus(Real x) { return greater(x, Real{}) + logarithm(1 + exponential(-magnitude(x))); }
+
+// tanh(x) / x
+__device__ inline Real tanh_ratio(Real x) {
+  const Real size = magnitude(x), e = exponential(-2 * size);
+  return size < 1e-4 ? 1 - x * x * (1. / 3) : (1 - e) / ((1 + e) * size);
+}
+
+constexpr double kLnSqrt2Pi = 0.9189385332046728;
+
+// ln(x!) = ln((x + 8)!) - ln((x + 1) ... (x + 8)), the first by Stirling's series. For 0 <= x <= 1e30.
+__device__ inline Real log_factorial(Real x) {
+  Real product = x + 1;
+  UNROLL for (int i = 2; i <= 8; ++i) product *= x + (double)i;
+  const Real n = x + 8, small = 1 / n;
+  const Real series = small * polynomial(small * small, 1. / 12, -1. / 360, 1. / 1260, -1. / 1680, 1. / 1188);
+  return (n + 0.5) * logarithm(n) - n + kLnSqrt2Pi + series - logarithm(product);
+}
+
+// The standard normal's hazard less x, that is density(x) / P(X > x) - x, which falls like 1 / x.
+// A rational function, fitted to a relative 5e-14 for 0 <= x <= 1e30.
+__device__ inline Real hazard_excess(Real x) {
+  return polynomial(x, 0.7978845608028988, 0.9808200233042368, 0.6086758979269982, 0.24231441162480655,
+                    0.06690286873100433, 0.013068346728065418, 0.0017680108261460903, 0.00015296839154386985,
+                    6.6409240916958906e-06) /
+         polynomial(x, 1, 1.68470517788743, 1.3935069011465289, 0.7321502517080223, 0.2675333759488681,
+                    0.07039904288679144, 0.01337428353942478, 0.001781292674117697, 0.00015296839154448132,
+                    6.640924091695605e-06);
+}
+
 template <class T> __device__ inline T divide_up(T n, T by) { return (n + by - 1) / by; }

@@ -1,61 +1,76 @@
-// Weighted sums over rows, for metrics and the base score, that don't depend on the rows' order.
-//
-// A first launch finds the largest |term|. With 2^e the power of two at or below it, a second adds
-// each term as two integers, high and low:
-//
-//   term = (high + low / 2^31) * 2^(e - 30)
+// The metrics that are a weighted mean of one term over the rows.
+
+#include "tally.cuh"
+#include "statistics.cu"
 
 constexpr double kLeastProbability = 1e-16;
+constexpr double kMostTimeSurprise = 27.631021115928547;  // a likelihood of 1e-12
 
 __device__ inline Real surprise(Real p) { return -logarithm(greater(p, splat(kLeastProbability))); }
-__device__ inline Real one_if_equal(Real a, Real b) { return a == b ? splat(1) : splat(0); }
 
-// What to sum. `link` turns a single margin into a prediction; `wanted` is kIsClass's class.
-__device__ inline Real term_of(const Targets& targets, i64 row, int term, int link, int wanted) {
-  const Real y = load(targets.labels + row);
-  if (term == kWeight) return splat(1);
-  if (term == kLabel) return y;
-  if (term == kIsClass) return one_if_equal(y, splat(wanted));
-
-  const double* margins = targets.margins + row;
-  if (term == kClassLogLoss || term == kWrongClass) {
-    const Softmax softmax(margins, targets.stride, targets.n_outputs);
-    if (term == kWrongClass) return 1 - one_if_equal(softmax.likeliest, y);
-    Real z{};
-    for (int k = 0; k < targets.n_outputs; ++k) z = y == splat(k) ? load(margins + k * targets.stride) : z;
-    return surprise(softmax.probability(z));
+// Output k's part of a row's term, from its margin z and prediction p.
+__device__ inline Real output_term(const Formula& formula, const Targets& targets, i64 row, int k, int link) {
+  const Real z = load(targets.margins + k * targets.stride + row), p = linked(link, z);
+  const Real y = label_of(targets, row, k), r = p - y, mean = greater(p, splat(1e-100));
+  const double parameter = formula.parameter;
+  switch (formula.kind) {
+    case kSquaredLogResidual: {
+      const Real gap = logarithm(greater(1 + p, splat(kLeastShifted)) / (1 + y));
+      return gap * gap;
+    }
+    case kAbsoluteResidual: return magnitude(r);
+    case kRelativeResidual: return magnitude(r / y);
+    case kHuberResidual: return r * r * parameter / (square_root(parameter * parameter + r * r) + parameter);
+    case kPinball: {  // a margin stands for the quantile of its place in the prediction
+      const Whole place =
+          link == kAscending ? place_of(targets.margins + row, targets.stride, targets.n_outputs, k) : Whole{} + k;
+      Real quantile{};
+      for (int j = 0; j < targets.n_outputs; ++j) quantile = place == j ? splat(formula.quantiles[j]) : quantile;
+      return greater(r, Real{}) - quantile * r;
+    }
+    case kPoissonSurprise: return log_factorial(y) + mean - y * logarithm(mean);
+    case kGammaSurprise: return y / mean + logarithm(mean);
+    case kGammaDeviance: return 2 * (y / mean - 1 - logarithm(y / mean));
+    case kTweedieSurprise: {  // at power 1, the limit less its infinite constant
+      const Real log = logarithm(mean), power = exponential((1 - parameter) * log);
+      return parameter == 1 ? mean - y * log : power * (y * (1 / (parameter - 1)) + mean * (1 / (2 - parameter)));
+    }
+    case kLogLoss: return y * surprise(p) + (1 - y) * surprise(1 - p);
+    case kWrongSide: return p > parameter ? 1 - y : y;
+    case kTimeSurprise: {
+      const Surprise s = time_surprise(formula, load(targets.lower + row), load(targets.upper + row), z);
+      return lesser(s.value, splat(kMostTimeSurprise));
+    }
+    case kWithinBounds: {
+      const Real time = exponential(z);
+      return (time >= load(targets.lower + row)) & (time <= load(targets.upper + row)) ? splat(1) : splat(0);
+    }
+    default: return r * r;  // kSquaredResidual
   }
-
-  const Real p = linked(link, load(margins));
-  if (term == kSquaredResidual) return (p - y) * (p - y);
-  if (term == kAbsoluteResidual) return magnitude(p - y);
-  if (term == kWrongSide) return p > 0.5 ? 1 - y : y;
-  return y * surprise(p) + (1 - y) * surprise(1 - p);  // kLogLoss
 }
 
-// Both launches work on tallies[round], which starts as zeros.
-KERNEL(tally_terms, 256, Targets targets, int term, int link, int wanted, int second, Tally* tallies,
-       const Counters* counters) {
-  Tally& tally = tallies[counters ? counters->round : 0];
-  const i64 exponent = second ? (i64)(tally.largest >> 52) - 1023 : 0;
-  const double scale = power_of_two(30 - clamp<i64>(exponent, -kTallyRange, kTallyRange));
-  Whole largest{}, high{}, low{};
-  for_each_row(targets.stride, [&](i64 row) {
-    const Real value = load(targets.weights + row) * term_of(targets, row, term, link, wanted);
-    largest = greater(largest, bits_of(magnitude(value)));
-    const Real scaled = clamp(value * scale, splat(-0x1p31), splat(0x1p31));
-    const Whole whole = to_whole(scaled);
-    high += whole, low += to_whole((scaled - to_real(whole)) * 0x1p31);
-  });
-
-  i64 top = 0, high_sum = 0, low_sum = 0;
-  for (int i = 0; i < kLanes; ++i)
-    top = greater<i64>(top, lane(largest, i)), high_sum += lane(high, i), low_sum += lane(low, i);
-  if (second) {
-    high_sum = block_sum(high_sum), low_sum = block_sum(low_sum);
-    if (threadIdx.x == 0) add_atomic(&tally.high, high_sum), add_atomic(&tally.low, low_sum);
-  } else {
-    top = block_max(top);
-    if (threadIdx.x == 0) max_atomic(&tally.largest, top);
+__device__ inline Real class_term(int term, const Targets& targets, i64 row) {
+  const double* margins = targets.margins + row;
+  const Softmax softmax(margins, targets.stride, targets.n_outputs);
+  const Real log_sum = logarithm(softmax.sum), most = surprise(Real{});
+  Real sum{};
+  for (int k = 0; k < targets.n_outputs; ++k) {
+    const Real cost = term == kWrongClass ? 1 - one_if_equal(softmax.likeliest, splat(k))
+                                          : lesser(softmax.top - load(margins + k * targets.stride) + log_sum, most);
+    sum += class_share(targets, row, k) * cost;
   }
+  return sum;
+}
+
+// tallies[round] = the weighted sum of the rows' terms, each a mean over outputs. Launched twice.
+KERNEL(tally_terms, 256, Targets targets, Formula formula, int link, int second, Tally* tallies,
+       const Counters* counters) {
+  const double share = 1.0 / targets.n_outputs;
+  add_to_tally(tallies[counters ? counters->round : 0], second, targets.stride, [&](i64 row) {
+    if (formula.kind == kClassLogLoss || formula.kind == kWrongClass)
+      return weighted(targets, row, class_term(formula.kind, targets, row));
+    Real sum{};
+    for (int k = 0; k < targets.n_outputs; ++k) sum += output_term(formula, targets, row, k, link);
+    return weighted(targets, row, sum * share);
+  });
 }

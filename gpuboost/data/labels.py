@@ -102,6 +102,12 @@ class Labelled:
     def n_columns(self) -> int:
         return len(self.labels) if self.labels.ndim == 2 else 1
 
+    def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Padded. A label that has none is its own."""
+        if self.lower is None or self.upper is None:
+            return self.labels, self.labels
+        return self.lower, self.upper
+
     def only(self, mask: NDArray[np.bool_]) -> "Labelled":
         """The same rows, with weight 0 outside the mask."""
         weights = self.weights * pad(mask[: self.n_rows], np.bool_)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, Step, abi
 from gpuboost.data.labels import Labelled
+from gpuboost.objectives.starts import logs
 from gpuboost.tallies import Targets
 
 Params = Mapping[str, Any]  # every parameter, under its main name
@@ -86,3 +87,21 @@ class Objective(ABC):
             link=abi.constants()["kIdentity" if output_margin else self.link],
             out=out,
         )
+
+
+def given_base(link: str, params: Params, n_outputs: int) -> NDArray[np.float64] | None:
+    """The margins for which the link gives `base_score`, if that is set."""
+    if not (given := params["base_score"]):
+        return None
+    if len(given) not in (1, n_outputs):
+        raise ValueError(f"base_score has {len(given)} values for {n_outputs} output(s).")
+    scores = np.full(n_outputs, given, np.float64)
+    if link == "kSigmoid":
+        if not ((scores > 0) & (scores < 1)).all():
+            raise ValueError(f"base_score must be a probability between 0 and 1, but is {given}.")
+        return logs(scores / (1 - scores))
+    if link == "kExponential":
+        if not (scores > 0).all():
+            raise ValueError(f"base_score is a prediction, so must be above 0, but is {given}.")
+        return logs(scores)
+    return scores

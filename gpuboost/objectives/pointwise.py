@@ -1,121 +1,188 @@
-"""The objectives: which loss the kernels differentiate, its labels, and where boosting starts."""
+"""The objectives that take each row by itself. Their formulas are in kernels/losses.cuh."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Context, Decimal
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Buffer, Step, abi
-from gpuboost.data.labels import Labelled, require
-from gpuboost.objectives.base import Objective, Params
+from gpuboost.backend import Buffer, Step
+from gpuboost.data import domains
+from gpuboost.data.labels import Labelled
+from gpuboost.objectives import starts
+from gpuboost.objectives.base import Objective, Params, given_base
 from gpuboost.params import CLASS_LIMIT, LARGEST
-from gpuboost.tallies import Targets, Term
+from gpuboost.tallies import Formula, Targets, formula
 
-_LEAST_PROBABILITY = 1e-6  # to start from; a class that never occurs would start at -inf
-
-
-def _log(x: float) -> float:
-    """math.log may round differently from one C library to the next. This doesn't."""
-    return float(Context(prec=30).ln(Decimal(x)))
-
-
-def _mean_label(targets: Targets, given: list[float] | None) -> list[float]:
-    if given:
-        return given
-    low, high = targets.data.label_range()  # so that a constant label is met exactly
-    return [min(max(targets.means([Term("kLabel")])[0], low[0]), high[0])]
-
-
-def _log_odds(targets: Targets, given: list[float] | None) -> list[float]:
-    (p,) = _mean_label(targets, given)
-    if not given:
-        p = min(max(p, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
-    elif not 0 < p < 1:
-        raise ValueError(f"base_score must be a probability between 0 and 1, but is {p}.")
-    return [_log(p / (1 - p))]
-
-
-def _centred_log_frequencies(targets: Targets, given: list[float] | None) -> list[float]:
-    if given:
-        return given * (targets.n_outputs // len(given))
-    shares = targets.means([Term("kIsClass", wanted=k) for k in range(targets.n_outputs)])
-    logs = [_log(share + _LEAST_PROBABILITY) for share in shares]
-    mean = math.fsum(logs) / len(logs)
-    return [each - mean for each in logs]
+QUANTILE_LIMIT = 1000  # putting a row's quantiles in order takes their number squared
+_WITH_POSITIVES = ("kLogistic", "kHinge", "kSquaredError")  # which scale_pos_weight applies to
 
 
 @dataclass
 class Pointwise(Objective):
+    """One output for each column of labels."""
+
     name: str
     loss: str  # an enumerator of the kernels' Loss
     link: str  # and of Link
-    metric: str
-    start: Callable[[Targets, list[float] | None], list[float]]
+    metric: str  # parameters in braces are filled in
+    domain: domains.Domain
+    start: starts.Start
+    parameter: str | None = None  # the one that the loss reads
 
-    def __post_init__(self) -> None:
-        self.is_multiclass = self.loss == "kSoftmax"
+    def default_metric(self, params: Params) -> str:
+        return self.metric.format_map(params)
 
-    def defaults(self, data: Labelled, params: Params) -> dict[str, Any]:
-        return {"num_class": self.count_outputs(data, params)} if self.is_multiclass else {}
+    def fixed_outputs(self, params: Params) -> int | None:
+        return None
+
+    def check_labels(self, data: Labelled, params: Params, name: str) -> None:
+        if params["num_class"] not in (None, 1) and not self.is_multiclass:
+            raise ValueError(
+                f'num_class={params["num_class"]} needs objective="multi:softprob" or '
+                f'"multi:softmax", but the objective is {self.name!r}.'
+            )
+        if params["scale_pos_weight"] != 1 and self.loss not in _WITH_POSITIVES:
+            raise ValueError(
+                f'scale_pos_weight is for binary labels, not for objective="{self.name}". '
+                "Give the rows weights instead."
+            )
+        self.domain(data, name, f'objective="{self.name}"')
+        if self.domain is domains.real:
+            _require_size(data)
+
+    def formula(self, targets: Targets, params: Params) -> Formula:
+        return formula(
+            self.loss,
+            params["aft_loss_distribution"],
+            parameter=params[self.parameter] if self.parameter else 0,
+            positive_weight=params["scale_pos_weight"],
+        )
+
+    def base_margins(self, targets: Targets, params: Params) -> NDArray[np.float64]:
+        given = given_base(self.link, params, targets.n_outputs)
+        return self.start(targets, self.formula(targets, params)) if given is None else given
 
     def gradients(
         self, targets: Targets, params: Params, gh: Buffer, counters: Buffer
     ) -> list[Step]:
-        loss = abi.constants()[self.loss]
-        return [
-            targets.backend.launch_on_rows(
-                "compute_gradients", targets.stride, targets=targets.struct, loss=loss, gh=gh
-            )
-        ]
+        backend, loss, steps = targets.backend, self.formula(targets, params), []
+        if self.loss in ("kAbsoluteError", "kQuantileError"):
+            loss["spreads"], steps = _spreads(targets)
+        arguments = {"targets": targets.struct, "formula": loss, "gh": gh}
+        return [*steps, backend.launch_on_rows("compute_gradients", targets.stride, **arguments)]
 
-    def fixed_outputs(self, params: Params) -> int | None:
-        return params["num_class"] if self.is_multiclass else None
 
-    def count_outputs(self, data: Labelled, params: Params) -> int:
-        num_class = params["num_class"]
-        if self.is_multiclass:
-            return num_class or int(min(max(data.y.max(), 1) + 1, CLASS_LIMIT))
-        if num_class not in (None, 1):
+def _require_size(data: Labelled) -> None:
+    """Gradients have the size of the labels times the weights, and must not vanish in float32."""
+    if 0 < (size := max(-data.y.min(), data.y.max())) < 1 / LARGEST:
+        raise ValueError(f"Labels of size {size:g} are too small to fit. Multiply them.")
+    if size > 0 and size * (weight := float(data.weights.max())) < 1 / LARGEST:
+        raise ValueError(
+            f"Labels of size {size:g} with weights of at most {weight:g} are too small to fit. "
+            "Multiply either."
+        )
+
+
+def _spreads(targets: Targets) -> tuple[Buffer, list[Step]]:
+    """The typical size of each output's residuals, and the steps that find it from the margins."""
+    backend, n_outputs = targets.backend, targets.n_outputs
+    tallies, spreads = backend.zeros(n_outputs, "Tally"), backend.empty(n_outputs, "double")
+    finish = backend.launch_on_rows(
+        "find_spreads",
+        n_outputs,
+        tallies=tallies,
+        n_outputs=n_outputs,
+        total_weight=targets.total_weight,
+        spreads=spreads,
+    )
+    return spreads, [*targets.tally_statistic("kRootResidual", tallies, formula()), finish]
+
+
+class Poisson(Pointwise):
+    def defaults(self, data: Labelled, params: Params) -> dict[str, Any]:
+        return {"max_delta_step": 0.7}
+
+    def formula(self, targets: Targets, params: Params) -> Formula:
+        growth = starts.exp(min(params["max_delta_step"], 40))  # more would overflow float32
+        return super().formula(targets, params) | {"parameter": growth}
+
+
+class Quantiles(Pointwise):
+    """One output for each quantile."""
+
+    def fixed_outputs(self, params: Params) -> int:
+        quantiles = params["quantile_alpha"] or []
+        if not 0 < len(quantiles) <= QUANTILE_LIMIT or any(a >= b for a, b in pairwise(quantiles)):
             raise ValueError(
-                f'num_class={num_class} needs objective="multi:softprob" or "multi:softmax", '
-                f"but the objective is {self.name!r}."
+                f'objective="{self.name}" needs quantile_alpha: a number, or up to '
+                f"{QUANTILE_LIMIT:,} in rising order. It is {params['quantile_alpha']}."
             )
-        return 1
+        return len(quantiles)
 
     def check_labels(self, data: Labelled, params: Params, name: str) -> None:
-        n_outputs = self.count_outputs(data, params)
-        y, needs = data.y, f'objective="{self.name}" needs'
-        if self.is_multiclass:
-            good = (y >= 0) & (y < n_outputs) & (y == np.floor(y))
-            require(good, y, name, f"{needs} whole labels from 0 to {n_outputs - 1}")
-        elif self.loss == "kLogistic":
-            advice = 'for more than two classes, use "multi:softprob"'
-            data.require_probabilities(name, f"{needs} labels in [0, 1] ({advice})")
-        elif 0 < (size := max(-y.min(), y.max())) < 1 / LARGEST:
-            raise ValueError(f"Labels of size {size:g} are too small to fit. Multiply them.")
-        elif size > 0 and size * (weight := float(data.weights.max())) < 1 / LARGEST:
-            raise ValueError(
-                f"Labels of size {size:g} with weights of at most {weight:g} are too small to fit. "
-                "Multiply either."
-            )
+        data.require_columns(name, f'objective="{self.name}"')
+        super().check_labels(data, params, name)
 
-    def base_margins(self, targets: Targets, params: Params) -> NDArray[np.float64]:
-        base_score = params["base_score"]
-        if base_score and len(base_score) not in (1, targets.n_outputs):
-            raise ValueError(
-                f"base_score has {len(base_score)} values for {targets.n_outputs} output(s)."
-            )
-        return np.array(self.start(targets, base_score))
+    def formula(self, targets: Targets, params: Params) -> Formula:
+        quantiles = targets.backend.upload(np.array(params["quantile_alpha"]))
+        return super().formula(targets, params) | {"quantiles": quantiles}
 
 
+class Softmax(Pointwise):
+    """One output for each class."""
+
+    is_multiclass = True
+
+    def defaults(self, data: Labelled, params: Params) -> dict[str, Any]:
+        return {"num_class": self.count_outputs(data, params)}
+
+    def fixed_outputs(self, params: Params) -> int | None:
+        n_classes: int | None = params["num_class"]
+        return n_classes
+
+    def count_outputs(self, data: Labelled, params: Params) -> int:
+        seen = data.n_columns if data.n_columns > 1 else data.y.max(initial=1) + 1
+        return self.fixed_outputs(params) or int(min(seen, CLASS_LIMIT))
+
+    def check_labels(self, data: Labelled, params: Params, name: str) -> None:
+        super().check_labels(data, params, name)
+        domains.classes(data, name, f'objective="{self.name}"', self.count_outputs(data, params))
+
+
+# fmt: off
 OBJECTIVES: tuple[Objective, ...] = (
-    Pointwise("reg:squarederror", "kSquaredError", "kIdentity", "rmse", _mean_label),
-    Pointwise("reg:logistic", "kLogistic", "kSigmoid", "rmse", _log_odds),
-    Pointwise("binary:logistic", "kLogistic", "kSigmoid", "logloss", _log_odds),
-    Pointwise("multi:softprob", "kSoftmax", "kProbabilities", "mlogloss", _centred_log_frequencies),
-    Pointwise("multi:softmax", "kSoftmax", "kLikeliestClass", "mlogloss", _centred_log_frequencies),
+    Pointwise("reg:squarederror", "kSquaredError", "kIdentity", "rmse",
+              domains.real, starts.mean),
+    Pointwise("reg:squaredlogerror", "kSquaredLogError", "kIdentity", "rmsle",
+              domains.above_minus_one, starts.geometric_mean),
+    Pointwise("reg:pseudohubererror", "kPseudoHuber", "kIdentity", "mphe",
+              domains.real, starts.quantile, "huber_slope"),
+    Pointwise("reg:absoluteerror", "kAbsoluteError", "kIdentity", "mae",
+              domains.real, starts.quantile),
+    Quantiles("reg:quantileerror", "kQuantileError", "kAscending", "quantile",
+              domains.real, starts.quantile),
+    Poisson("count:poisson", "kPoisson", "kExponential", "poisson-nloglik",
+            domains.not_negative, starts.log_mean),
+    Pointwise("reg:gamma", "kGamma", "kExponential", "gamma-deviance",
+              domains.positive, starts.log_mean),
+    Pointwise("reg:tweedie", "kTweedie", "kExponential",
+              "tweedie-nloglik@{tweedie_variance_power:g}",
+              domains.not_negative, starts.log_mean, "tweedie_variance_power"),
+    Pointwise("reg:logistic", "kLogistic", "kSigmoid", "rmse",
+              domains.two_classes, starts.log_odds),
+    Pointwise("binary:logistic", "kLogistic", "kSigmoid", "logloss",
+              domains.two_classes, starts.log_odds),
+    Pointwise("binary:logitraw", "kLogistic", "kLogOdds", "logloss",
+              domains.two_classes, starts.log_odds),
+    Pointwise("binary:hinge", "kHinge", "kAboveZero", "error",
+              domains.zero_or_one, starts.mean_sign),
+    Softmax("multi:softprob", "kSoftmax", "kProbabilities", "mlogloss",
+            domains.present, starts.centred_log_frequencies),
+    Softmax("multi:softmax", "kSoftmax", "kLikeliestClass", "mlogloss",
+            domains.present, starts.centred_log_frequencies),
+    Pointwise("survival:aft", "kFailureTime", "kExponential", "aft-nloglik",
+              domains.times, starts.likeliest_log_time, "aft_loss_distribution_scale"),
 )
+# fmt: on
