@@ -1,12 +1,14 @@
-"""The kernels' own exp and log, seen through the simplest stages that use them."""
+"""The kernels' own maths, seen through the simplest stages that use them."""
+
+import math
 
 import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gpuboost.tallies import Term
 from tests.kernels import harness
 from tests.kernels.forests import lookup_forest
+from tests.kernels.row_wise import Scene
 from tests.reference import losses
 from tests.reference.compare import assert_close
 
@@ -31,5 +33,13 @@ def test_logarithm(new_backend, power, fraction):
     """With label 1 and no link, one row's log loss is -ln(x)."""
     x = fraction * 2.0**power
     with new_backend() as backend:
-        targets = harness.targets_at(backend, np.ones(1), None, np.array([[x]]))
-        assert_close(targets.sums([Term("kLogLoss")]), [-np.log(x)], rtol=1e-14)
+        found = Scene(backend, {}, np.array([[x]]), label=[1]).score("logloss")
+    assert_close(found, -np.log(x), rtol=1e-14)
+
+
+@given(y=st.floats(0, 30) | st.floats(0, 1e30))
+def test_log_factorial(new_backend, y):
+    """With a prediction of 1, one row's Poisson loss is 1 + ln(y!)."""
+    with new_backend() as backend:
+        found = Scene(backend, {}, np.ones((1, 1)), label=[y]).score("poisson-nloglik")
+    assert_close(found, 1 + math.lgamma(y + 1), rtol=1e-12)
