@@ -8,7 +8,7 @@ from gpuboost.backend import Backend
 from gpuboost.backend.cpu import thread_count
 from gpuboost.data.bins import Bins, bin_with, cut_and_bin
 from gpuboost.data.columns import Columns
-from gpuboost.data.row_info import RowAccessors, RowInfo
+from gpuboost.data.row_info import RowAccessors, RowInfo, read_positions
 from gpuboost.data.table import Table
 from gpuboost.devices import open_backend
 
@@ -17,7 +17,7 @@ class DMatrix(RowAccessors):
     """A snapshot of a table, which is binned when training asks.
 
     Args:
-        data: A 2-D NumPy or CuPy array, rows by features.
+        data: A data frame, or a 2-D NumPy or CuPy array, rows by features.
         label: One number for each row, or rows by outputs.
         weight: How much each row counts, or with groups each group; by default 1.
         base_margin: Where each row's margins start, in place of the model's base score.
@@ -27,8 +27,10 @@ class DMatrix(RowAccessors):
         label_upper_bound: And the latest, which may be infinite.
         missing: A value that stands for "missing", besides NaN.
         feature_names: One name for each feature.
+        feature_types: "c" for each categorical feature and "q" for each numeric one. By default,
+            a data frame's own types decide.
         nthread: The most CPU threads for binning.
-        enable_categorical: Accepted as in XGBoost. Arrays hold numbers only, so it has no effect.
+        enable_categorical: Accepted as in XGBoost. Categoricals work without it.
     """
 
     def __init__(
@@ -44,11 +46,12 @@ class DMatrix(RowAccessors):
         label_upper_bound: Any = None,
         missing: float | None = None,
         feature_names: Sequence[str] | None = None,
+        feature_types: Sequence[str] | None = None,
         nthread: int | None = None,
         enable_categorical: bool = False,
     ) -> None:
         self._n_threads = parameters.parse({"nthread": nthread}).get("n_jobs", 0)
-        self.table = self._hold(Table(data, missing, feature_names))
+        self.table = self._hold(Table(data, missing, feature_names, feature_types))
         self._info = RowInfo(self.num_row()).updated(
             group,
             qid,
@@ -71,6 +74,41 @@ class DMatrix(RowAccessors):
     @property
     def feature_names(self) -> list[str] | None:
         return self.table.names and list(self.table.names)
+
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        self._change(self.table.described(names, self.table.types), self._info)
+
+    @property
+    def feature_types(self) -> list[str] | None:
+        return self.table.types and list(self.table.types)
+
+    @feature_types.setter
+    def feature_types(self, types: Sequence[str] | None) -> None:
+        self._change(self.table.described(self.table.names, types), self._info)
+
+    def set_info(self, **fields: Any) -> None:
+        """Sets any of the constructor's arguments from `label` to `feature_types`, but `missing`."""
+        table = self.table
+        names, types = fields.pop("feature_names", None), fields.pop("feature_types", None)
+        if names is not None or types is not None:
+            table = table.described(
+                table.names if names is None else names, table.types if types is None else types
+            )
+        self._change(table, self._info.updated(**fields))
+
+    def _change(self, table: Table, info: RowInfo) -> None:
+        self.table, self._info = table, info
+
+    def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
+        """A copy of the rows at these positions. Each run of rows from one group is a group."""
+        if self._info.group_starts is not None and not allow_groups:
+            raise ValueError("Slicing may split this matrix's groups. Pass allow_groups=True.")
+        rows = read_positions(rindex, self.num_row())
+        part = DMatrix.__new__(DMatrix)
+        part._n_threads = self._n_threads
+        part._change(self.table.take(rows), self._info.take(rows))
+        return part
 
     def settings(self) -> Mapping[str, Any]:
         """For training: the parameters that making this matrix has already decided."""
@@ -144,11 +182,19 @@ class QuantileDMatrix(Borrowed):
             raise
         self._backend, self._bins = backend, bins
 
-    def set_info(self, **fields: Any) -> None:
-        """New weights bin the values again, since they count in the quantiles."""
-        super().set_info(**fields)
-        if self._has_own_cuts and fields.get("weight") is not None:
-            self._bin(self._backend.device, None)
+    def _change(self, table: Table, info: RowInfo) -> None:
+        """Bins the values again if their cuts depend on what has changed."""
+        before = self.table, self._info
+        is_retyped = list(table.categorical) != list(self.table.categorical)
+        if is_retyped and not self._has_own_cuts:
+            raise ValueError("This matrix shares the bins of ref, so must keep its feature_types.")
+        super()._change(table, info)
+        if self._has_own_cuts and (is_retyped or info.weight is not before[1].weight):
+            try:
+                self._bin(self._backend.device, None)
+            except BaseException:
+                super()._change(*before)
+                raise
 
     def settings(self) -> Mapping[str, Any]:
         return {"max_bin": self._max_bin}

@@ -1,5 +1,6 @@
 """What a matrix knows of its rows besides their features, under XGBoost's names."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +30,15 @@ def read_base_margin(values: Any, n_rows: int) -> NDArray[np.float64]:
     if array.ndim == 1 and len(array) > n_rows > 0 and len(array) % n_rows == 0:
         array = array.reshape(n_rows, -1)
     return np.atleast_2d(read_labels(array, n_rows, "base_margin"))[:, :n_rows].T
+
+
+def read_positions(values: Any, n_rows: int) -> NDArray[np.int64]:
+    rows = host_numbers(values, "rindex")
+    if rows.ndim != 1 or rows.dtype == bool:
+        raise ValueError("rindex must list rows' positions. For a mask, use np.flatnonzero(mask).")
+    good = (rows >= 0) & (rows < n_rows) & (rows == np.floor(rows))
+    require(good, rows, "rindex", f"Positions must be whole numbers from 0 to {n_rows - 1:,}")
+    return rows.astype(np.int64)
 
 
 def _read_bound(values: Any, n_rows: int, name: str) -> NDArray[np.float64]:
@@ -173,14 +183,13 @@ def _require_field(name: str) -> None:
         raise unknown("field", name, FLOAT_FIELDS)
 
 
-class RowAccessors:
+class RowAccessors(ABC):
     """XGBoost's getters and setters. A getter gives a copy, which is empty if nothing is set."""
 
     _info: RowInfo
 
-    def set_info(self, **fields: Any) -> None:
-        """Sets any of label, weight, base_margin, group, qid and the two label bounds."""
-        self._info = self._info.updated(**fields)
+    @abstractmethod
+    def set_info(self, **fields: Any) -> None: ...
 
     def set_float_info(self, field: str, data: Any) -> None:
         self.set_info(**{field: data})

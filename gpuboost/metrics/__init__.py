@@ -6,18 +6,15 @@ from gpuboost.metrics import ordered, pointwise
 from gpuboost.metrics.base import Metric
 from gpuboost.objectives import Objective
 from gpuboost.objectives.base import Params
-from gpuboost.params import unknown, with_defaults
+from gpuboost.params import unknown
 
 METRICS = {each.name: each for each in (*pointwise.METRICS, *ordered.METRICS)}
 
 __all__ = ["METRICS", "Metric", "find_metrics"]
 
 
-def find_metrics(
-    names: list[str] | None, objective: Objective, params: Params | None = None
-) -> list[Metric]:
+def find_metrics(names: list[str] | None, objective: Objective, params: Params) -> list[Metric]:
     """The named metrics, or else the objective's own unless the parameters disable it."""
-    params = with_defaults(params or {})
     if not names and not params["disable_default_eval_metric"]:
         names = [objective.default_metric(params)]
     return [_find_metric(name, objective) for name in names or ()]
