@@ -88,7 +88,7 @@ class DMatrix(RowAccessors):
         self._change(self.table.described(self.table.names, types), self._info)
 
     def set_info(self, **fields: Any) -> None:
-        """Sets any of the constructor's arguments from `label` to `feature_types`, but `missing`."""
+        """Sets labels, weights, margins, groups, names or types, as the constructor takes them."""
         table = self.table
         names, types = fields.pop("feature_names", None), fields.pop("feature_types", None)
         if names is not None or types is not None:
