@@ -38,7 +38,10 @@ struct LaneSearch {
   template <class ColumnOf> __device__ Candidate best(ColumnOf column_of) const {
     const Real scores = allowed != 0 ? score : splat(-infinity());
     int i = 0;
-    for (int other = 1; other < kLanes; ++other) i = lane(scores, other) > lane(scores, i) ? other : i;
+    for (int other = 1; other < kLanes; ++other) {
+      const bool wins_tie = column_of(other) == column_of(i) && lane(place, other) < lane(place, i);
+      i = lane(scores, other) > lane(scores, i) || (lane(scores, other) == lane(scores, i) && wins_tie) ? other : i;
+    }
     if (lane(scores, i) == -infinity()) return no_candidate();
     const bool seen = lane(g_missing, i) != 0 || lane(h_missing, i) != 0;
     const int at = lane(place, i), missing = !seen ? kMissingUnseen : at % 2 ? kMissingLeft : kMissingRight;
