@@ -37,14 +37,6 @@ __device__ inline Real output_term(const Formula& formula, const Targets& target
     }
     case kLogLoss: return y * surprise(p) + (1 - y) * surprise(1 - p);
     case kWrongSide: return p > parameter ? 1 - y : y;
-    case kTimeSurprise: {
-      const Surprise s = time_surprise(formula, load(targets.lower + row), load(targets.upper + row), z);
-      return lesser(s.value, splat(kMostTimeSurprise));
-    }
-    case kWithinBounds: {
-      const Real time = exponential(z);
-      return (time >= load(targets.lower + row)) & (time <= load(targets.upper + row)) ? splat(1) : splat(0);
-    }
     default: return r * r;  // kSquaredResidual
   }
 }
@@ -62,15 +54,29 @@ __device__ inline Real class_term(int term, const Targets& targets, i64 row) {
   return sum;
 }
 
+__device__ inline Real time_term(const Formula& formula, const Targets& targets, i64 row) {
+  const Real lower = load(targets.lower + row), upper = load(targets.upper + row), z = load(targets.margins + row);
+  if (formula.kind == kTimeSurprise)
+    return lesser(time_surprise(formula, lower, upper, z).value, splat(kMostTimeSurprise));
+  const Real time = exponential(z);
+  return (time >= lower) & (time <= upper) ? splat(1) : splat(0);  // kWithinBounds
+}
+
 // tallies[round] = the weighted sum of the rows' terms, each a mean over outputs. Launched twice.
 KERNEL(tally_terms, 256, Targets targets, Formula formula, int link, int second, Tally* tallies,
        const Counters* counters) {
+  const auto tally = [&](auto term) {
+    add_to_tally(tallies[counters ? counters->round : 0], second, targets.stride,
+                 [&](i64 row) { return weighted(targets, row, term(row)); });
+  };
+  if (formula.kind == kClassLogLoss || formula.kind == kWrongClass)
+    return tally([&](i64 row) { return class_term(formula.kind, targets, row); });
+  if (formula.kind == kTimeSurprise || formula.kind == kWithinBounds)
+    return tally([&](i64 row) { return time_term(formula, targets, row); });
   const double share = 1.0 / targets.n_outputs;
-  add_to_tally(tallies[counters ? counters->round : 0], second, targets.stride, [&](i64 row) {
-    if (formula.kind == kClassLogLoss || formula.kind == kWrongClass)
-      return weighted(targets, row, class_term(formula.kind, targets, row));
+  tally([&](i64 row) {
     Real sum{};
     for (int k = 0; k < targets.n_outputs; ++k) sum += output_term(formula, targets, row, k, link);
-    return weighted(targets, row, sum * share);
+    return sum * share;
   });
 }

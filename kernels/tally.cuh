@@ -16,7 +16,7 @@ template <class Summand> __device__ inline void add_to_tally(Tally& tally, int s
   Whole largest{}, high{}, low{};
   for_each_row(stride, [&](i64 row) {
     const Real value = term(row);
-    largest = greater(largest, bits_of(magnitude(value)));
+    if (!second) return void(largest = greater(largest, bits_of(magnitude(value))));
     const Real scaled = clamp(value * scale, splat(-0x1p31), splat(0x1p31));
     const Whole whole = to_whole(scaled);
     high += whole, low += to_whole((scaled - to_real(whole)) * 0x1p31);
