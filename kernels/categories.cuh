@@ -4,10 +4,11 @@
 
 // The levels that a branch has rows of, in shared memory.
 struct Levels {
-  i64 keys[kBins];  // in order of weight, with the bin in the low byte
-  Sums sums[kBins];
+  i64 keys[kBins];            // they order as the weights do, and have the bin in the low byte
+  double g[kBins], h[kBins];  // by rank
+  int ranks[kBins];           // by bin; -1 if it has no rows
 
-  // Returns how many there are.
+  // Returns how many there are. A rank is a count of lower keys: for so few, that beats a sort.
   template <class SumsOf> __device__ int fill(int n_bins, const Rule& rule, SumsOf sums_of) {
     int count = 0;
     for (int base = 1; base < n_bins; base += blockDim.x) {
@@ -17,36 +18,53 @@ struct Levels {
       const auto scan = block_prefix_sum<int>(present);
       if (present) {
         const i64 order = order_key(node_weight(own, rule, {-infinity(), infinity()})) >> 9;
-        keys[count + scan.through - 1] = order << 8 | bin, sums[count + scan.through - 1] = own;
+        keys[count + scan.through - 1] = order << 8 | bin;
+      } else if (bin < n_bins) {
+        ranks[bin] = -1;
       }
       count += scan.total;
     }
-    for (int i = count + threadIdx.x; i < divide_up(count, kLanes) * kLanes; i += blockDim.x) keys[i] = -1;
+    __syncthreads();
+    for (int first = threadIdx.x * kLanes; first < count; first += blockDim.x * kLanes) {
+      const Whole own = load(keys + first);
+      Whole lower{};
+      for (int i = 0; i < count; ++i) lower = keys[i] < own ? lower + 1 : lower;
+      for (int i = 0; i < lesser(kLanes, count - first); ++i) {
+        const int bin = keys[first + i] & 255, rank = ranks[bin] = lane(lower, i);
+        const Sums sums = sums_of(bin);
+        g[rank] = sums.g, h[rank] = sums.h;
+      }
+    }
     __syncthreads();
     return count;
   }
+
+  // Turns each level's sums into those of the prefix that it ends.
+  __device__ void accumulate(int count) {
+    const auto add = [](Sums a, Sums b) { return Sums{a.g + b.g, a.h + b.h}; };
+    Sums before = {};
+    for (int base = 0; base < count; base += blockDim.x) {
+      const int rank = base + threadIdx.x;
+      const auto scan = block_scan(rank < count ? Sums{g[rank], h[rank]} : Sums{}, add);
+      if (rank < count) g[rank] = before.g + scan.through.g, h[rank] = before.h + scan.through.h;
+      before = add(before, scan.total);
+    }
+    __syncthreads();
+  }
 };
 
-template <class T> __device__ inline auto in_prefix(T key, T last, bool single) {
-  return (key <= last) & (key >= (single ? last : T{}));
-}
-
-// The best prefix, with the index of its last level as `column`. A lane is a prefix, and sums its
-// own levels: for so few, that beats sorting them.
+// The best of the levels' sums to send left, with its rank as `column`. A lane is a rank.
 __device__ inline Candidate best_prefix(const Levels& levels, int count, bool single, int most, const Judge& judge,
                                         Sums missing) {
   Candidate best = no_candidate();
+  const Real steps = lanes_of([](int i) { return i; });
   for (int first = threadIdx.x * kLanes; first < count; first += blockDim.x * kLanes) {
-    const Whole last = load(levels.keys + first);
-    Real g = splat(missing.g), h = splat(missing.h), size{};
-    for (int i = 0; i < count; ++i) {
-      const auto left = in_prefix(Whole{} + levels.keys[i], last, single);
-      g = left ? g + levels.sums[i].g : g, h = left ? h + levels.sums[i].h : h, size = left ? size + 1 : size;
-    }
-    const auto allowed = (size > 0) & (lesser(size, (double)count - size) <= (double)most);
+    const Real size = steps + (first + 1.0), rest = (double)count - size;
+    const auto allowed = (rest >= 0) & (lesser(size, rest) <= (single ? 1.0 * kBins : most));
+    const Real g = allowed ? load(levels.g + first) : Real{}, h = allowed ? load(levels.h + first) : Real{};
     LaneSearch search(judge, allowed ? splat(1) : Real{}, splat(missing.g), splat(missing.h));
-    search.offer<true>(Whole{}, g, h, Real{});
-    best = better(best, search.best([&](int i) { return first + i; }));
+    search.offer<true>(Whole{}, g + missing.g, h + missing.h, Real{});
+    if (any_lane(search.score > best.score)) best = better(best, search.best([&](int i) { return first + i; }));
   }
   return block_best(best);
 }
@@ -59,6 +77,7 @@ __device__ inline Candidate search_levels(const Grower& s, const Judge& judge, i
   SHARED(Levels, levels);
   const int n_bins = s.columns[column].n_bins, count = levels.fill(n_bins, judge.rule, sums_of);
   const bool single = n_bins - 1 < s.limits.max_cat_to_onehot;
+  if (!single) levels.accumulate(count);
   Candidate found = best_prefix(levels, count, single, s.limits.max_cat_threshold, judge, sums_of(0));
   const int last = found.column;
   found.column = column, found.bin = place, found.test = kBySet;
@@ -68,11 +87,11 @@ __device__ inline Candidate search_levels(const Grower& s, const Judge& judge, i
   if (found.missing == kMissingUnseen) found.missing = others_right ? kMissingRight : kMissingLeft;
   for (int word = threadIdx.x; word < kSetWords; word += blockDim.x) {
     u32 bits = others_right ? ~0u : 0;
-    const auto put = [&](int bin, bool right) {
-      if (bin / 32 == word) bits = (bits & ~(1u << bin % 32)) | (u32)right << bin % 32;
-    };
-    put(0, found.missing == kMissingRight);
-    for (int i = 0; i < count; ++i) put(levels.keys[i] & 255, !in_prefix(levels.keys[i], levels.keys[last], single));
+    for (int bin = 32 * word; bin < lesser(32 * word + 32, n_bins); ++bin) {
+      const int rank = bin ? levels.ranks[bin] : -1;
+      const bool right = !bin ? found.missing == kMissingRight : single ? rank != last : rank > last;
+      if (!bin || rank >= 0) bits ^= (u32)(right != others_right) << bin % 32;
+    }
     s.candidate_sets[(i64)place * kSetWords + word] = bits;
   }
   __syncthreads();
