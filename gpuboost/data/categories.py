@@ -37,11 +37,12 @@ def find_categories(
                 f"{table.describe(feature)} is categorical, so it must hold whole numbers below "
                 f'2^53, but row {bad.argmax()} has {values[bad.argmax()]}. Give it the type "q".'
             )
-    places = values[counts].astype(np.int64)
+    rows = slice(None) if counts.all() else counts
+    places = values[rows].astype(np.int64)
     if levels is None and not _are_indices(places):
         distinct, places = np.unique(places, return_inverse=True)
         levels = distinct.tolist()
-    mass = np.bincount(places, None if weights is None else weights[counts])
+    mass = np.bincount(places, None if weights is None else weights[rows])
     used = np.flatnonzero(mass)
     if len(used) > CATEGORY_LIMIT:
         raise ValueError(

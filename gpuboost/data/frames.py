@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from gpuboost.backend import arrays
 from gpuboost.forest import Category
 
+_SMALL_CELLS = 2**20  # with fewer, a visit to each column costs more than a copy of them all
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -29,10 +31,10 @@ class Frame:
         return replace(self, columns=[column[rows].copy() for column in self.columns])
 
 
-def read_frame(values: Any) -> Frame | None:
-    """None if `values` is not a data frame."""
-    if isinstance(values, np.ndarray | list | tuple) or arrays.on_gpu(values):
-        return None
+def read_frame(values: Any) -> Any:
+    """A Frame, or an array for a small frame of like numbers. Anything else comes back as it is."""
+    if isinstance(values, Frame | np.ndarray | list | tuple) or arrays.on_gpu(values):
+        return values
     import narwhals as nw
 
     try:
@@ -40,10 +42,14 @@ def read_frame(values: Any) -> Frame | None:
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"Feature names must differ, but one is repeated. {error}") from None
     if not isinstance(frame, nw.DataFrame):
-        return None
+        return values
+    dtypes = frame.schema.dtypes()
+    kinds = set(map(type, dtypes))
+    is_alike = kinds <= {nw.Float64, nw.Int64} or kinds == {nw.Float32}
+    if is_alike and 0 < len(frame) * len(dtypes) <= _SMALL_CELLS:
+        return frame.to_numpy()
     columns, levels = [], {}
-    for feature, series in enumerate(frame.iter_columns()):
-        dtype = series.dtype
+    for feature, (series, dtype) in enumerate(zip(frame.iter_columns(), dtypes, strict=True)):
         if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
             places, levels[feature] = _factorise(series)
             columns.append(

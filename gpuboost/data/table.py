@@ -81,8 +81,9 @@ class Table:
         names: Sequence[str] | None = None,
         types: Sequence[str] | None = None,
     ) -> None:
-        frame = values if isinstance(values, Frame) else read_frame(values)
-        self.array: Any = as_numbers(values, "X") if frame is None else _numeric(frame)
+        read = read_frame(values)
+        frame = read if isinstance(read, Frame) else None
+        self.array: Any = _numeric(frame) if frame else as_numbers(read, "X")
         self.levels = frame.levels if frame else {}
         if self.array.ndim != 2:
             raise ValueError(
@@ -189,7 +190,8 @@ class Table:
     def columns(self, features: slice, rows: NDArray[np.int64] | slice) -> NDArray[Any]:
         """A new host array with one row for each of the features."""
         with arrays.near(self.array):
-            return arrays.to_host(self._read(rows, features)).T.copy()
+            values = arrays.to_host(self._read(rows, features)).T
+        return values if isinstance(self.array, Frame) else values.copy()
 
     def _read(self, rows: NDArray[np.int64] | slice, features: slice) -> Any:
         if not isinstance(self.array, Frame):
