@@ -1,22 +1,32 @@
 """The trained model, as users hold it."""
 
 import os
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gpuboost import params as parameters
+from gpuboost import scoring
+from gpuboost.backend import Backend, arrays
+from gpuboost.custom import custom_metric
 from gpuboost.data.table import Table
 from gpuboost.devices import open_backend
 from gpuboost.files import write_atomically
-from gpuboost.forest import Model
+from gpuboost.forest import Forest, Model
 from gpuboost.formats import native
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray
+IterationRange = Sequence[int] | None
 
+_KEPT_PREDICTORS = 4  # each for one range of rounds
+_BEST = ("best_iteration", "best_score")
 _GPU_WORTHY_STEPS = 2**26  # on the CPU, fewer take less time than starting on a GPU
 
 
@@ -27,6 +37,8 @@ class Booster:
         params: Where to predict: `device` and `nthread`. These are never saved.
         model_file: A path, or the bytes from `save_raw`.
     """
+
+    _kept: tuple[Forest, Callable[[int, int], Predictor]] | None = None
 
     def __init__(
         self, params: Mapping[str, Any] | None = None, *, model_file: ModelSource | None = None
@@ -46,12 +58,15 @@ class Booster:
 
     @model.setter
     def model(self, model: Model) -> None:
-        self._model = model
-        self.__dict__.pop("_predictor", None)
+        self._model, self._kept = model, None
 
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self.model)
+    def _predictor_for(self, model: Model, first: int, end: int) -> Predictor:
+        """Building one takes a pass over the nodes, so the latest few are kept."""
+        kept = self._kept
+        if kept is None or kept[0] is not model.forest:
+            build = partial(_predictor_of, model)
+            kept = self._kept = model.forest, lru_cache(_KEPT_PREDICTORS)(build)
+        return kept[1](first, end)
 
     def set_param(
         self, params: Mapping[str, Any] | Iterable[tuple[str, Any]] | str, value: Any = None
@@ -63,17 +78,69 @@ class Booster:
                 raise ValueError(f"{name} is fixed once a model is trained. Pass it to train.")
         self._settings |= parsed
 
-    def predict(self, data: Any, *, output_margin: bool = False) -> Any:
-        """Float64 predictions for a DMatrix or an array. GPU arrays in, GPU arrays out.
+    def predict(
+        self,
+        data: Any,
+        *,
+        output_margin: bool = False,
+        pred_leaf: bool = False,
+        iteration_range: IterationRange = (0, 0),
+        base_margin: Any = None,
+        validate_features: bool = True,
+        strict_shape: bool = False,
+        training: bool = False,
+    ) -> Any:
+        """Float64 predictions, one for each row and output. GPU arrays in, GPU arrays out.
 
-        There is one value for each row, or one for each row and class with "multi:softprob".
-        `output_margin` gives the trees' raw sums instead.
+        Args:
+            data: A DMatrix, an array or a data frame.
+            output_margin: Gives the trees' raw sums instead.
+            pred_leaf: Gives instead the number of the node that each row reaches in each tree.
+            iteration_range: Uses the rounds from the first to before the second; 0 means the end.
+            base_margin: Where the margins start, in place of the matrix's or of the base score.
+            validate_features: False takes features by position, whatever their names.
+            strict_shape: Keeps axes of length 1. Leaves are then [row][round][output][tree].
+            training: Accepted as in XGBoost, where it matters only for DART.
         """
-        table = data.table if isinstance(data, DMatrix) else Table(data, self.model.missing)
-        return self._predict(table, output_margin)
+        if pred_leaf and output_margin:
+            raise ValueError("Ask for either pred_leaf or output_margin, not both.")
+        model = self.model
+        if isinstance(data, DMatrix):
+            table, base_margin = (
+                data.table,
+                data.base_margin if base_margin is None else base_margin,
+            )
+        else:
+            table = data if isinstance(data, Table) else Table(data, model.missing)
+        table.require_features(
+            model.n_features, model.feature_names if validate_features else None, "X"
+        )
+        first, end = _read_range(iteration_range, model.n_rounds)
+        predictor = self._predictor_for(model, first, end)
+        with self._open(table, predictor.steps_per_row) as backend:
+            if pred_leaf:
+                result = predictor.leaves(backend, table)
+            else:
+                result = predictor.predict(backend, table, output_margin, base_margin)
+        with arrays.near(result):
+            if not pred_leaf:
+                return result.reshape(-1, 1) if strict_shape and result.ndim == 1 else result
+            if strict_shape:
+                parallel = model.trees_per_round // model.n_outputs
+                shape = (table.n_rows, end - first, parallel, model.n_outputs)
+                return result.reshape(shape).swapaxes(2, 3)
+            return result.reshape(-1) if result.shape[1] == 1 else result
 
     def inplace_predict(
-        self, data: Any, *, predict_type: str = "value", missing: float | None = None
+        self,
+        data: Any,
+        *,
+        iteration_range: IterationRange = (0, 0),
+        predict_type: str = "value",
+        missing: float | None = None,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        strict_shape: bool = False,
     ) -> Any:
         """As `predict` on an array. `predict_type` is "value" or "margin".
 
@@ -81,21 +148,92 @@ class Booster:
         """
         if predict_type not in ("value", "margin"):
             raise ValueError(f'predict_type must be "value" or "margin", but is {predict_type!r}.')
-        table = Table(data, self.model.missing if missing is None else missing)
-        return self._predict(table, predict_type == "margin")
+        return self.predict(
+            Table(data, self.model.missing if missing is None else missing),
+            output_margin=predict_type == "margin",
+            iteration_range=iteration_range,
+            base_margin=base_margin,
+            validate_features=validate_features,
+            strict_shape=strict_shape,
+        )
 
-    def _predict(self, table: Table, output_margin: bool) -> Any:
-        table.require_features(self.model.n_features, self.model.feature_names, "X")
-        settings, predictor = parameters.with_defaults(self._settings), self._predictor
+    def _open(self, table: Table, steps_per_row: int) -> Backend:
+        settings = parameters.with_defaults(self._settings)
         device = settings["device"]
-        is_small = table.n_rows * predictor.steps_per_row < _GPU_WORTHY_STEPS
+        is_small = table.n_rows * steps_per_row < _GPU_WORTHY_STEPS
         if device == "auto" and table.device == "cpu" and is_small:
             device = "cpu"
-        with open_backend(device, settings["n_jobs"], table.device) as backend:
-            return predictor.predict(backend, table, output_margin)
+        return open_backend(device, settings["n_jobs"], table.device)
+
+    def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
+        """As `eval_set`, for one matrix."""
+        return self.eval_set([(data, name)], iteration)
+
+    def eval_set(
+        self,
+        evals: Sequence[tuple[DMatrix, str]],
+        iteration: int = 0,
+        feval: Callable[..., Any] | None = None,
+        output_margin: bool = True,
+    ) -> str:
+        """The model's metrics on each named matrix, as a line that starts with `[iteration]`.
+
+        `feval` is a custom metric. It gets margins, or with `output_margin=False` predictions.
+        """
+        cells = [
+            f"{name}-{metric}:{score}"
+            for matrix, name in evals
+            for metric, score in self._scores(matrix, name, feval, output_margin).items()
+        ]
+        return "\t".join([f"[{iteration}]", *cells])
+
+    def _scores(
+        self, matrix: DMatrix, name: str, feval: Callable[..., Any] | None, output_margin: bool
+    ) -> dict[str, float]:
+        if not isinstance(matrix, DMatrix):
+            raise TypeError(f"Scoring needs a DMatrix with labels, but got {type(matrix)}.")
+        model = self.model
+        matrix.table.require_features(model.n_features, model.feature_names, repr(name))
+        extra = [] if feval is None else [custom_metric(feval, matrix, raw=output_margin)]
+        with self._open(matrix.table, len(model.forest)) as backend:
+            return scoring.score(backend, model, matrix, name, extra)
+
+    def __getitem__(self, rounds: int | slice) -> "Booster":
+        """A model of some rounds. It keeps the base score, but not what early stopping chose."""
+        model = self.model
+        kept = {name: each for name, each in model.attributes.items() if name not in _BEST}
+        return self._with(
+            replace(model.rounds(_read_slice(rounds, model.n_rounds)), attributes=kept)
+        )
+
+    def __iter__(self) -> Iterator["Booster"]:
+        return (self[i] for i in range(self.num_boosted_rounds()))
+
+    def copy(self) -> "Booster":
+        return self._with(self.model)  # which never changes, so it can be shared
+
+    __copy__ = copy
+
+    def _with(self, model: Model) -> "Booster":
+        booster = Booster(self._settings)
+        booster.model = model
+        return booster
+
+    def attributes(self) -> dict[str, str]:
+        """The notes that are saved with the model."""
+        return dict(self.model.attributes)
+
+    def attr(self, key: str) -> str | None:
+        return self.attributes().get(key)
+
+    def set_attr(self, **values: Any) -> None:
+        """Each value is kept as a string. None deletes a note."""
+        joined = self.attributes() | values
+        kept = {name: str(each) for name, each in joined.items() if each is not None}
+        self._model = replace(self.model, attributes=kept)  # the predictors stay valid
 
     def num_boosted_rounds(self) -> int:
-        return len(self.model.forest) // self.model.n_outputs
+        return self.model.n_rounds
 
     def num_features(self) -> int:
         return self.model.n_features
@@ -104,18 +242,41 @@ class Booster:
     def feature_names(self) -> list[str] | None:
         return self.model.feature_names and list(self.model.feature_names)
 
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        checked = Table(np.empty((0, self.num_features())), names=names).names
+        self.model = replace(self.model, feature_names=checked)
+
+    @property
+    def feature_types(self) -> list[str] | None:
+        """For each feature "c" if it is categorical, and else "q". None if all are numbers."""
+        categorical = set(self.model.categorical)
+        types = ["c" if i in categorical else "q" for i in range(self.num_features())]
+        return types if categorical else None
+
     @property
     def best_score(self) -> float:
         """The score that early stopping chose."""
-        if self.model.best_score is None:
+        score = self.attr("best_score") or self.model.best_score
+        if score is None:
             raise AttributeError("best_score and best_iteration exist only after early stopping.")
-        return self.model.best_score
+        return float(score)
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=float(score))
 
     @property
     def best_iteration(self) -> int:
-        """The round that early stopping chose, from 0. The model ends with that round."""
+        """The round that early stopping chose, from 0. By default the model ends with it."""
+        if noted := self.attr("best_iteration"):
+            return int(noted)
         _ = self.best_score
         return self.num_boosted_rounds() - 1
+
+    @best_iteration.setter
+    def best_iteration(self, index: int) -> None:
+        self.set_attr(best_iteration=int(index))
 
     def save_raw(self, raw_format: str = "json") -> bytearray:
         """The bytes of the model file."""
@@ -140,3 +301,35 @@ class Booster:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Booster.__init__(self, model_file=state["model"])
+
+
+def _predictor_of(model: Model, first: int, end: int) -> Predictor:
+    return Predictor(model if end - first == model.n_rounds else model.rounds(slice(first, end)))
+
+
+def _read_range(given: IterationRange, n_rounds: int) -> tuple[int, int]:
+    match (0, 0) if given is None else list(given) if isinstance(given, Iterable) else given:
+        case (Integral() as first, Integral() as end) if (
+            0 <= int(first) <= int(end or n_rounds) <= n_rounds
+        ):
+            return int(first), int(end or n_rounds)
+    raise ValueError(
+        f"iteration_range must be (first, end), in order and within the model's {n_rounds} rounds, "
+        f"but is {given!r}. An end of 0 means all."
+    )
+
+
+def _read_slice(given: Any, n_rounds: int) -> slice:
+    """As for a list, except that an end beyond the model is an error, as in XGBoost."""
+    if isinstance(given, Integral) and -n_rounds <= int(given) < n_rounds:
+        return slice(int(given), int(given) + 1 or None)
+    if not isinstance(given, Integral | slice):
+        raise TypeError(f"A Booster is indexed by a round or a slice of rounds, not {given!r}.")
+    if not isinstance(given, slice) or any(
+        abs(each or 0) > n_rounds for each in (given.start, given.stop)
+    ):
+        raise IndexError(f"The model has {n_rounds} rounds, so {given} is out of range.")
+    first, end, step = given.indices(n_rounds)
+    if step < 0 or first > end:
+        raise ValueError(f"A slice of rounds must run forwards, but is {given}.")
+    return given

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
-from gpuboost.data.labels import require
+from gpuboost.data.labels import host_numbers, require
 from gpuboost.params import CLASS_LIMIT
 
 
@@ -49,5 +49,17 @@ def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
     places = labels == classes[1] if len(classes) == 2 else classes[:-1].searchsorted(labels)
     codes: NDArray[np.int16] = places.astype(np.int16)
     good = (classes[codes] == labels).ravel()
-    require(good, labels.ravel(), "y", "Evaluation labels must be classes of the training data")
+    require(good, labels.ravel(), "y", "Labels must be classes of the training data")
     return codes
+
+
+def has_columns(y: Any) -> bool:
+    """Whether each row has several numbers, rather than one class."""
+    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    return len(shape) == 2 and shape[1] > 1
+
+
+def are_class_probabilities(y: Any) -> bool:
+    """Whether a matrix has fractions, and rows that add up to 1."""
+    matrix = host_numbers(y, "y")
+    return bool(((matrix > 0) & (matrix < 1)).any() and np.allclose(matrix.sum(axis=1), 1, 1e-3))
