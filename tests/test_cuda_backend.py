@@ -330,6 +330,8 @@ def test_every_name_and_signature_is_cupys():
             assert double == original, path
         elif isinstance(double, type) and issubclass(double, Exception):
             assert issubclass(original, RuntimeError), path
+        elif double in cupy_double.arrays.ELEMENTWISE.values():
+            assert callable(original), path
         elif not path.endswith(made_only_by_cupy):
             own, theirs = parameters(double), parameters(original)
             assert own == theirs[: len(own)], path

@@ -364,3 +364,70 @@ def test_the_driver_sees_the_memory_come_back(cupy):
     for _ in range(5):
         train("cuda", X, y)
     assert before - cupy.cuda.runtime.memGetInfo()[0] < 32 << 20
+
+
+# ---- Custom objectives and metrics ----
+
+
+def squared_error(z, data):
+    residual = z - data.get_label()
+    return residual, 0 * residual + 1
+
+
+def mean_square(z, data):
+    return "square", float(((z - data.get_label()) ** 2).sum()) / data.num_row()
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_functions_on_the_device_get_its_arrays(cupy, n_outputs):
+    X, y = table()
+    data, seen = gb.DMatrix(X, y if n_outputs == 1 else np.column_stack([y, y * y])), []
+
+    def watched(function):
+        def call(z, data):
+            seen.extend([z, data.get_label()])
+            return function(z, data)
+
+        return gb.on_device(call)
+
+    def fit(device, objective, metric):
+        scores, params = {}, {"device": device, "max_depth": 2}
+        functions = {"obj": objective, "custom_metric": metric}
+        booster = gb.train(params, data, 3, [(data, "train")], evals_result=scores, **functions)
+        return booster.save_raw(), pytest.approx(scores["train"]["square"], rel=1e-12)
+
+    expected = fit("cpu", None, mean_square)
+    for functions in (squared_error, mean_square), (watched(squared_error), watched(mean_square)):
+        model, scores = fit("cuda", *functions)
+        assert model == expected[0] and scores.expected == expected[1]
+    assert all(map(arrays.on_gpu, seen))
+    assert len({each.data.ptr for each in seen[::2]}) == 1  # the margins themselves, every time
+    margins = gb.Booster(model_file=model).predict(X)
+    assert np.array_equal(arrays.to_host(seen[-2]), margins)  # which outlast the fit
+
+
+def test_a_function_on_the_device_sees_its_fold(cupy):
+    data, params = gb.DMatrix(*table()), {"max_depth": 2}
+    functions = {"obj": gb.on_device(squared_error), "custom_metric": gb.on_device(mean_square)}
+    found = gb.cv(params | {"device": "cuda"}, data, 2, nfold=2, **functions)
+    expected = gb.cv(params | {"device": "cpu"}, data, 2, nfold=2, custom_metric=mean_square)
+    assert list(found["test-square-mean"]) == pytest.approx(list(expected["test-square-mean"]))
+
+
+def test_a_derived_loss_is_evaluated_on_the_device(cupy):
+    sympy = pytest.importorskip("sympy")
+    loss = gb.from_loss(lambda y, z: sympy.log(sympy.cosh(z - y)) + sympy.Max(z - y, 0))
+    X, y = table()
+    data, scores = gb.DMatrix(X, y, weight=np.arange(len(y)) % 3), {"cpu": {}, "cuda": {}}
+    for device, found in scores.items():
+        params = {"device": device, "max_depth": 2}
+        gb.train(params, data, 3, [(data, "train")], obj=loss, evals_result=found)
+    assert scores["cuda"]["train"]["loss"] == pytest.approx(scores["cpu"]["train"]["loss"], 1e-5)
+
+
+def test_leaves_and_shapes_stay_on_the_device(cupy):
+    X, y = table()
+    booster = train("cuda", X, y)
+    for options in {"pred_leaf": True}, {"iteration_range": (1, 2)}:
+        found = booster.predict(cupy.asarray(X), strict_shape=True, **options)
+        assert np.array_equal(found.get(), booster.predict(X, strict_shape=True, **options))

@@ -15,7 +15,7 @@ _HOST_CHUNK_CELLS = 2**13  # so that the intermediate arrays stay in cache
 
 # By SymPy's name: NumPy's and CuPy's name for the function, or else scipy.special's.
 # fmt: off
-_ARRAY_FUNCTIONS = {
+ARRAY_FUNCTIONS = {
     "exp": "exp", "log": "log", "log1p": "log1p", "expm1": "expm1", "sqrt": "sqrt",
     "sin": "sin", "cos": "cos", "tan": "tan", "asin": "arcsin", "acos": "arccos", "atan": "arctan",
     "sinh": "sinh", "cosh": "cosh", "tanh": "tanh", "asinh": "arcsinh", "atanh": "arctanh",
@@ -46,7 +46,7 @@ _STABLE_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Softplus": lambda xp, u: xp.maximum(u, 0.0) + xp.log1p(xp.exp(-xp.abs(u))),
     "Sigmoid": lambda xp, u: 1 / (1 + xp.exp(-u)),
 }
-OPERATIONS = {*_ARRAY_FUNCTIONS, *_SPECIAL_FUNCTIONS, *_OPERATORS, *_STABLE_FUNCTIONS}
+OPERATIONS = {*ARRAY_FUNCTIONS, *_SPECIAL_FUNCTIONS, *_OPERATORS, *_STABLE_FUNCTIONS}
 _CHAINED = {"Add", "Mul", "Max", "Min", "And", "Or"}
 
 
@@ -56,7 +56,7 @@ def _apply(xp: Any, name: str, operands: list[Any]) -> Any:
     if name in _SPECIAL_FUNCTIONS:
         special = import_module("scipy.special" if xp is np else "cupyx.scipy.special")
         return getattr(special, _SPECIAL_FUNCTIONS[name])(*operands)
-    function = _OPERATORS.get(name) or getattr(xp, _ARRAY_FUNCTIONS[name])
+    function = _OPERATORS.get(name) or getattr(xp, ARRAY_FUNCTIONS[name])
     return reduce(function, operands) if name in _CHAINED else function(*operands)
 
 

@@ -31,11 +31,12 @@ def _named(module: ModuleType, *names: str) -> dict[str, object]:
 EXPORTS = {
     "cupy": {
         **_named(arrays, "asarray", "copyto", "empty", "ndarray"),
+        **arrays.ELEMENTWISE,
         **_named(memory, "get_default_memory_pool"),
     },
     "cupy.cuda": {
         **_named(driver, "Function", "Module"),
-        **_named(memory, "Memory", "MemoryPool"),
+        **_named(memory, "Memory", "MemoryPointer", "MemoryPool"),
         **_named(runtime, "Device"),
         **_named(streams, "Event", "Graph", "Stream", "get_current_stream"),
     },

@@ -1,12 +1,14 @@
 """A minimal cupy.ndarray. Its operations are queued on the current stream, like CuPy's."""
 
 import math
+import operator
 from types import SimpleNamespace
 
 import numpy as np
 
+from gpuboost.custom.formula import ARRAY_FUNCTIONS
 from tests.cupy_double.machine import POISON, current
-from tests.cupy_double.memory import Memory
+from tests.cupy_double.memory import Memory, MemoryPointer
 from tests.cupy_double.runtime import Device
 from tests.cupy_double.streams import get_current_stream
 
@@ -14,12 +16,22 @@ from tests.cupy_double.streams import get_current_stream
 class ndarray:
     __array_ufunc__ = __hash__ = None
 
-    def __init__(self, memory, values):
+    def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
+        memory, nbytes = memptr.mem, math.prod(shape) * np.dtype(dtype).itemsize
+        raw = current().live_bytes(memptr.ptr, nbytes, memory.device_id, "a new array")
+        self._hold(memory, np.ndarray(shape, dtype, raw, strides=strides, order=order))
+
+    def _hold(self, memory, values):
         self._memory, self._values = memory, values
         self.device = Device(memory.device_id)
         self.data = SimpleNamespace(ptr=values.ctypes.data)
         for name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
             setattr(self, name, getattr(values, name))
+
+    def _alias(self, values):
+        other = ndarray.__new__(ndarray)
+        other._hold(self._memory, values)
+        return other
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("A GPU array becomes a NumPy array only through .get().")
@@ -30,12 +42,34 @@ class ndarray:
     def __getitem__(self, index):
         parts = index if isinstance(index, tuple) else (index,)
         if all(isinstance(part, slice) for part in parts):
-            return ndarray(self._memory, self._values[index])
+            return self._alias(self._values[index])
+        if isinstance(index, ndarray):
+            return _computed(operator.getitem, self, index)
         frozen = tuple(part if isinstance(part, slice) else np.array(part) for part in parts)
         return self._computed(lambda values: values[frozen])
 
-    def __setitem__(self, mask, value):
-        copyto(self, value, where=mask)
+    def __setitem__(self, index, value):
+        if isinstance(index, slice):
+            return copyto(self[index], value)
+        copyto(self, value, where=index)
+
+    def __float__(self):
+        return float(self.get())
+
+    @property
+    def T(self):
+        return self._alias(self._values.T)
+
+    def swapaxes(self, axis1, axis2):
+        return self._alias(self._values.swapaxes(axis1, axis2))
+
+    def reshape(self, *shape, order="C"):
+        values = self._values.reshape(*shape)
+        is_view = values.ctypes.data == self.data.ptr
+        return self._alias(values) if is_view else self._computed(lambda each: each.reshape(*shape))
+
+    def sum(self, axis=None):
+        return self._computed(lambda values: values.sum(axis))
 
     def __eq__(self, scalar):
         return self._computed(lambda values: _flushed(values) == _flushed(scalar))
@@ -50,7 +84,7 @@ class ndarray:
         return self.astype(self.dtype, order)
 
     def view(self, dtype=None):
-        return ndarray(self._memory, self._values.view(dtype))
+        return self._alias(self._values.view(dtype))
 
     def get(self, stream=None, order="C"):
         if order == "F":
@@ -59,12 +93,39 @@ class ndarray:
         return self._values.copy(order)
 
     def _computed(self, operation):
-        current().require_current(self.device.id, "the array")
+        return _computed(operation, self)
+
+
+def _plain(operand):
+    if isinstance(operand, np.ndarray):
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if not isinstance(operand, ndarray):
+        return operand
+    current().require_current(operand.device.id, "the array")
+    return operand._values
+
+
+def _computed(operation, *operands):
+    values = [*map(_plain, operands)]
+
+    def compute(alive=operands):  # CuPy's pool reuses a dropped array only later in the stream
         with np.errstate(all="ignore"):
-            layout = operation(self._values)  # its values may not be ready yet
-        result = _new_like(layout)
-        _queue(lambda: np.copyto(result._values, operation(self._values)))
-        return result
+            return np.asarray(operation(*values))
+
+    result = _new_like(compute())  # for the layout; the values may not be ready yet
+    _queue(lambda: np.copyto(result._values, compute()))
+    return result
+
+
+def _elementwise(operation, is_reflected=False):
+    return lambda *operands: _computed(operation, *operands[:: -1 if is_reflected else 1])
+
+
+for _name in ("add", "sub", "mul", "truediv", "pow", "neg", "gt", "lt"):
+    setattr(ndarray, f"__{_name}__", _elementwise(getattr(operator, _name)))
+    setattr(ndarray, f"__r{_name}__", _elementwise(getattr(operator, _name), is_reflected=True))
+
+ELEMENTWISE = {name: _elementwise(getattr(np, name)) for name in ARRAY_FUNCTIONS.values()}
 
 
 def _flushed(values):
@@ -88,7 +149,7 @@ def empty(shape, dtype=float, order="C"):
     raw = current().live_bytes(memory.ptr, memory.size, memory.device_id, "a new array")
     # CuPy's pool hands out blocks that earlier work on the same stream may still write to.
     _queue(lambda: raw.fill(POISON))
-    return ndarray(memory, np.ndarray(shape, dtype, raw, order=order))
+    return ndarray(shape, dtype, MemoryPointer(memory, 0), order=order)
 
 
 def asarray(a):
@@ -103,6 +164,5 @@ def asarray(a):
 
 
 def copyto(dst, src, casting="same_kind", where=None):
-    for array in (dst, where):
-        current().require_current(array.device.id, "the array")
-    _queue(lambda: np.copyto(dst._values, src, casting, where._values))
+    values = [_plain(each) for each in (dst, src, True if where is None else where)]
+    _queue(lambda alive=(dst, src, where): np.copyto(*values[:2], casting, values[2]))

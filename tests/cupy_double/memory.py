@@ -17,6 +17,13 @@ class Memory:
         weakref.finalize(self, machine.free, block)
 
 
+class MemoryPointer:
+    """Keeps its memory alive."""
+
+    def __init__(self, mem, offset):
+        self.mem, self.ptr = mem, mem.ptr + offset
+
+
 class MemoryPool:
     def free_all_blocks(self, stream=None):
         machine = current()
