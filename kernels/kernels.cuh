@@ -16,7 +16,7 @@
 #include "leaves.cuh"
 
 #include "binning.cu"
-#include "categories.cu"
+#include "encoding.cu"
 #include "gradients.cu"
 #include "sampling.cu"
 #include "partition.cu"
@@ -29,6 +29,7 @@
 #include "predict.cu"
 #include "links.cu"
 #include "metrics.cu"
+#include "custom.cu"
 
 #include "ordered/kernels.cuh"
 #include "sorted_search/kernels.cuh"

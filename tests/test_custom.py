@@ -86,9 +86,9 @@ def test_functions_see_what_xgboost_shows_them(params, has_objective):
 
         def objective(z, data, arrays=arrays):
             arrays.append(z)
-            return z - (data.get_label() == np.arange(3)[:, None]).T[:, : z.size // 300].squeeze(), (
-                np.ones_like(z)
-            )
+            return z - (data.get_label() == np.arange(3)[:, None]).T[
+                :, : z.size // 300
+            ].squeeze(), (np.ones_like(z))
 
         def metric(predictions, data, arrays=arrays):
             arrays.append(predictions)
@@ -191,7 +191,9 @@ def test_a_row_without_weight_may_give_anything():
     p = Problem()
     weights = np.arange(p.n_rows) % 2
     data = gb.DMatrix(p.X, p.y, weight=weights)
-    booster = gb.train({}, data, 3, obj=lambda *given: [*np.where(weights, squared(*given), np.nan)])
+    booster = gb.train(
+        {}, data, 3, obj=lambda *given: [*np.where(weights, squared(*given), np.nan)]
+    )
     assert booster.save_raw() == gb.train({}, data, 3).save_raw()
 
 
@@ -297,7 +299,9 @@ def test_a_classifiers_functions_get_class_numbers(objective, function):
     plain.fit(p.X, y, eval_set=[(p.X, y)])
     built_in, written = plain.evals_result()["validation_0"].values()
     assert written == pytest.approx(built_in)
-    model = gb.GPUBoostClassifier(n_estimators=3, objective=lambda y, z: function(z, gb.DMatrix(p.X, y)))
+    model = gb.GPUBoostClassifier(
+        n_estimators=3, objective=lambda y, z: function(z, gb.DMatrix(p.X, y))
+    )
     assert_close(model.fit(p.X, y).predict_proba(p.X), plain.predict_proba(p.X), atol=1e-5)
 
 

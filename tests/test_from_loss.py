@@ -80,7 +80,7 @@ def test_a_loss_of_residuals_trains_at_any_scale(name, scale):
 @pytest.mark.parametrize("n_outputs", [1, 2])
 def test_squared_error_gives_the_built_in_bytes(n_outputs):
     p, loss = Problem(weighted=True), gb.from_loss(lambda y, z: (z - y) ** 2 / 2)
-    data = gb.DMatrix(p.X, np.column_stack([p.y, -p.y**2][:n_outputs]), weight=p.weights)
+    data = gb.DMatrix(p.X, np.column_stack([p.y, -(p.y**2)][:n_outputs]), weight=p.weights)
     assert gb.train({}, data, 5, obj=loss).save_raw() == gb.train({}, data, 5).save_raw()
 
 
@@ -137,4 +137,7 @@ def test_classes_are_refused():
 
 def test_sympy_is_optional():
     code = "import sys; sys.modules['sympy'] = None; import gpuboost; gpuboost.from_loss(max)"
-    assert "pip install sympy" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert (
+        "pip install sympy"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )
