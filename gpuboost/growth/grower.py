@@ -25,7 +25,7 @@ class Grower:
     ) -> None:
         self._backend, self._bins, self._n_outputs = backend, bins, n_outputs
         n_trees = n_outputs * params["num_parallel_tree"]
-        is_sorted = params["tree_method"] in sorted_search.METHODS
+        is_sorted = bins.values is not None
         columns = constraints.describe_columns(bins.columns, params, is_sorted)
         has_sets = bool(columns["is_categorical"].any())
         counts = feature_counts(params, int(bins.columns.features[-1]) + 1)

@@ -83,7 +83,7 @@ class SortedSearch:
     ) -> None:
         self._backend, self._stride, self._n_slots = backend, bins.stride, n_slots
         self._is_approx = params["tree_method"] == "approx"
-        n_buckets = min(params["max_bin"], bins.n_rows)
+        n_buckets = min(params["max_bin"] - 1, bins.n_rows)  # one more is for missing values
         n_places, n_lists = batch_trees * bins.stride, batch_trees * n_slots
         blocks = max(
             backend.resident_blocks(abi.kernels()[name])

@@ -66,30 +66,31 @@ KERNEL(follow_rows, 256, Grower s, SortedSearch t, int level) {
   });
 }
 
-// Hands each of `count` entries to put(the number that went left before it, its index, goes left, its new self).
-// Returns how many went left.
-template <class Put>
-__device__ inline int deal_entries(const Entry* from, int count, const int* moved, int middle, Put put) {
-  int lefts = 0;
-  for (int base = 0; base < count; base += blockDim.x * kInFlight) {
-    const int first = base + threadIdx.x * kInFlight;
-    Entry entries[kInFlight];
-    int mine = 0;
+// Deals `count` entries, each with its new place: those below `middle` to to[left...], and the rest to to[right...].
+// Returns where the next left one would go. Unless kWrites, it only counts.
+template <bool kWrites>
+__device__ inline int deal_entries(const Entry* from, i64 count, const int* moved, int middle, Entry* to, i64 left,
+                                   i64 right) {
+  const i64 both = left + right;  // the two cursors add up to this, plus the entries dealt
+  for (i64 base = 0; base < count; base += blockDim.x * kInFlight) {
+    const i64 first = base + threadIdx.x * kInFlight;
+    int places[kInFlight], keys[kInFlight], mine = 0;
     UNROLL for (int k = 0; k < kInFlight; ++k) {
-      entries[k] = from[lesser(first + k, count - 1)];
-      entries[k].place = moved[entries[k].place];
-      mine += (first + k < count) & (entries[k].place < middle);
+      const Entry entry = from[within(first + k, count)];
+      places[k] = moved[entry.place], keys[k] = entry.key;
+      mine += (first + k < count) & (places[k] < middle);
     }
     const auto scan = block_prefix_sum(mine);
-    int before = lefts + scan.through - mine;
+    i64 left_at = left + (scan.through - mine);
     UNROLL for (int k = 0; k < kInFlight; ++k) {
-      const bool is_left = entries[k].place < middle;
-      if (first + k < count) put(before, first + k, is_left, entries[k]);
-      before += is_left;
+      const i64 is_left = places[k] < middle, right_at = both + first + k - left_at;
+      const i64 at = right_at ^ ((left_at ^ right_at) & -is_left);  // a branch would be a coin toss
+      if (kWrites && first + k < count) to[at] = {places[k], keys[k]};
+      left_at += is_left;
     }
-    lefts += scan.total;
+    left += scan.total;
   }
-  return lefts;
+  return left;
 }
 
 // Deals each parent's lists to its children, on `side`. A root is a left child, and the rows that its tree left out
@@ -104,16 +105,11 @@ KERNEL(divide_lists, 32, Grower s, SortedSearch t, int level, int side, int tail
     const Entry* from = (level ? lists_of(s, t, !side, slot) + first : t.order + column * s.bins.stride) + begin;
     const int* moved = level ? t.moved : t.moved + first;
     if (tails_only) {
-      const int lefts = deal_entries(from, end - begin, moved, middle, [](int, int, bool, Entry) {});
+      const int lefts = deal_entries<false>(from, end - begin, moved, middle, nullptr, 0, 0);
       if (threadIdx.x == 0) t.tail_lefts[blockIdx.x] = lefts;
-      return;
+    } else {
+      const int lefts = parents.sum_before(begin, t.tail_lefts), rights = begin - lefts;
+      deal_entries<true>(from, end - begin, moved, middle, lists_of(s, t, side, slot), first + lefts, middle + rights);
     }
-    const int lefts = parents.sum_before(begin, t.tail_lefts);
-    const int next_left = first + lefts, next_right = middle + begin - lefts;
-    Entry* to = lists_of(s, t, side, slot);
-    deal_entries(from, end - begin, moved, middle, [&](int before, int i, bool is_left, Entry entry) {
-      const int left_at = next_left + before, right_at = next_right + i - before;
-      to[(u32)(right_at + ((left_at - right_at) & -(int)is_left))] = entry;  // a branch would be a coin toss
-    });
   });
 }

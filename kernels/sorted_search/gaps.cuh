@@ -1,7 +1,7 @@
 // Walks along a list, and gathers the sums before each of its gaps.
 #pragma once
 
-constexpr int kGapTile = kLanes > 1 ? 512 : 128;  // entries; a GPU has many blocks to share its memory among
+constexpr int kGapTile = kLanes > 1 ? 64 * kLanes : 128;  // entries; no thread has more than 64 sets of lanes
 
 // `a`, then `b`.
 __device__ inline Passed operator+(const Passed& a, const Passed& b) {
@@ -14,13 +14,12 @@ __device__ inline Passed operator+(const Passed& a, const Passed& b) {
 }
 
 struct Running {
-  i64 g, h;
-  int gaps;
+  i64 g, h, gaps;
   __device__ Running operator+(Running b) const { return {g + b.g, h + b.h, gaps + b.gaps}; }
   __device__ Running operator-(Running b) const { return {g - b.g, h - b.h, gaps - b.gaps}; }
 };
 
-// The gaps among one tile of entries, from index 1. h[0] is for the last gap before the tile.
+// The gaps among one tile of entries, from index 1. h[0] is for the last gap before the tile, or else far below 0.
 struct GapTile {
   i64 g[kGapTile + 1 + kLanes], h[kGapTile + 1 + kLanes];  // of all entries before the gap
   i64 at[kGapTile + 1 + kLanes];                           // the entry after it; but 0 for a list's first gap
@@ -38,22 +37,22 @@ struct List {
   // Fills the tile from entries [begin, end), and calls note(i, the tile's gaps through entry begin + i).
   template <class Note> __device__ Running fill(GapTile& tile, int begin, int end, Running done, Note note) const {
     int last_key = begin ? entries[begin - 1].key : 0;
-    for (int base = begin; base < end; base += blockDim.x * kInFlight) {
-      const int first = base + threadIdx.x * kInFlight;
-      int key = threadIdx.x ? entries[lesser(first, end) - 1].key : last_key;
+    for (i64 base = begin; base < end; base += blockDim.x * kInFlight) {
+      const i64 first = base + threadIdx.x * kInFlight;
+      int key = threadIdx.x ? entries[within(first - 1, end)].key : last_key;
       Running steps[kInFlight], mine = {};
       UNROLL for (int k = 0; k < kInFlight; ++k) {
-        const Entry entry = entries[lesser(first + k, end - 1)];
+        const Entry entry = entries[within(first + k, end)];
         const Pair pair = gh[entry.place];
         steps[k] = first + k < end ? Running{pair.g, pair.h, entry.key != key} : Running{};
         key = entry.key, mine = mine + steps[k];
       }
-      last_key = kWarp == 1 ? key : entries[lesser<int>(base + blockDim.x * kInFlight, end) - 1].key;
+      last_key = entries[within(base + blockDim.x * kInFlight - 1, end)].key;
       const auto scan = block_prefix_sum(mine);
       Running before = done + (scan.through - mine);
       UNROLL for (int k = 0; k < kInFlight; ++k) {
         // A lone thread writes regardless, and lets the next entry overwrite that: it is cheaper than a branch.
-        const u32 gap = before.gaps + 1;
+        const i64 gap = before.gaps + 1;
         if (kWarp == 1 || steps[k].gaps) tile.g[gap] = before.g, tile.h[gap] = before.h, tile.at[gap] = first + k;
         before = before + steps[k];
         if (first + k < end) note(first + k - begin, before.gaps);
@@ -71,7 +70,7 @@ struct List {
       const Running done = fill(tile, begin, stop, {passed.g, passed.h, 0}, note);
       const bool has_first_gap = done.gaps && !passed.gaps;
       __syncthreads();
-      if (threadIdx.x == 0) tile.h[0] = passed.h_at_gap;
+      if (threadIdx.x == 0) tile.h[0] = passed.gaps ? passed.h_at_gap : -(1LL << 50);
       if (threadIdx.x == 0 && has_first_gap) tile.at[1] = 0;
       if (has_first_gap) passed.g_missing = tile.g[1], passed.h_missing = tile.h[1];
       if (done.gaps) passed.h_at_gap = tile.h[done.gaps];
@@ -88,16 +87,14 @@ struct List {
 //
 //   bucket = floor(n_buckets * (h of the lower values + 1/2) / (h of all values)), in fixed-point units
 struct Buckets {
-  double h_missing, scale, last;
+  double scale, origin;
 
   __device__ Buckets(int n_buckets, const Branch& branch, const Passed& passed)
-      : h_missing(passed.h_missing), scale(n_buckets / greater(branch.sums.h - h_missing, 1.0)), last(n_buckets - 1) {}
+      : scale(n_buckets / greater(branch.sums.h - passed.h_missing, 1.0)),
+        origin(passed.h_missing - 0.5 + 0.5 / scale) {}
 
-  // `h` includes the missing values'.
-  template <class T> __device__ T of(T h) const {
-    const T exact = lesser((h - (h_missing - 0.5)) * scale, last - T{}), nearest = exact + kRounder - kRounder;
-    return nearest > exact ? nearest - 1 : nearest;
-  }
+  // kRounder + the bucket. `h` includes the missing values'.
+  template <class T> __device__ T of(T h) const { return (h - origin) * scale + kRounder; }
 };
 
 // If so, each value has a bucket of its own instead.

@@ -7,6 +7,9 @@
 
 constexpr int kListCost = 32;  // starting on a list costs about as much as this many entries
 
+// Threads past the end read the last entry. A lone thread is never past it.
+__device__ inline i64 within(i64 at, i64 end) { return kWarp == 1 ? at : lesser(at, end - 1); }
+
 // Lists move from one side to the other as they are divided. An entry's index is a place of its branch.
 __device__ inline Entry* lists_of(const Grower& s, const SortedSearch& t, int side, int slot) {
   return t.lists + ((i64)side * t.n_slots + slot) * s.n_trees * s.bins.stride;

@@ -39,42 +39,59 @@ KERNEL(merge_into_buckets, 32, Grower s, SortedSearch t) {
     const bool has_few = has_few_values(t, root, list.column);
     Entry* to = lists_of(s, t, 0, slot) + root.begin;
     const auto note = [&](int i, int gap) { gap_of[i] = gap; };
-    list.walk(tile, begin, end, lists.sum_before(begin, t.tails), note, [&](int first, int stop, int n_gaps, const Passed& passed) {
+    const auto merge = [&](int first, int stop, int n_gaps, const Passed& passed) {
       const Buckets buckets(t.n_buckets, root, passed);
-      for (int gap = threadIdx.x * kLanes; gap <= n_gaps; gap += blockDim.x * kLanes) {
-        const Whole bucket = to_whole(buckets.of(to_real(load(tile.h + gap))));
-        for (int i = 0; i < kLanes && gap + i <= n_gaps; ++i) {
-          const int count = passed.gaps - n_gaps + gap + i;
-          key_of[gap + i] = has_few || count == 0 ? count : 1 + lane(bucket, i);
-        }
+      const double last_bucket = t.n_buckets - 1;
+      for (int gap = threadIdx.x; gap <= n_gaps; gap += blockDim.x) {
+        const int count = passed.gaps - n_gaps + gap;
+        const int bucket = clamp(buckets.of(to_real(tile.h[gap])) - kRounder, 0.0, last_bucket);
+        key_of[gap] = has_few | (count == 0) ? count : 1 + bucket;
       }
       __syncthreads();
       for (int gap = 1 + threadIdx.x; gap <= n_gaps; gap += blockDim.x)
         if (key_of[gap] != key_of[gap - 1] && key_of[gap - 1])
           cuts_of(t, root.tree, slot)[key_of[gap - 1] - 1] = midpoint(s, list, 0, tile.at[gap]);
-      for (int i = first + threadIdx.x; i < stop; i += blockDim.x) to[i] = {list.entries[i].place, key_of[gap_of[i - first]]};
-    });
+      for (i64 i = first + threadIdx.x; i < stop; i += blockDim.x)
+        to[i] = {list.entries[i].place, key_of[gap_of[i - first]]};
+    };
+    list.walk(tile, begin, end, lists.sum_before(begin, t.tails), note, merge);
   });
 }
 
-// The best of this thread's share of a tile's gaps; with `buckets`, only of those where the bucket changes.
-// A lane is a gap, and the candidate's bin is the entry after it.
-__device__ inline Candidate search_gaps(const Judge& judge, double direction, const GapTile& tile, int n_gaps,
-                                        const Passed& passed, const Buckets* buckets, int slot) {
-  LaneSearch search(judge, splat(1), splat(passed.g_missing), splat(passed.h_missing));
-  const Real lanes = lanes_of([](int i) { return i; });
-  for (int gap = 1 + threadIdx.x * kLanes; gap <= n_gaps; gap += blockDim.x * kLanes) {
-    const Whole at = load(tile.at + gap);
-    const Real h = to_real(load(tile.h + gap));
-    auto offered = lanes <= n_gaps - gap;
-    if (buckets) {
-      offered = offered & ((buckets->of(h) != buckets->of(to_real(load(tile.h + gap - 1)))) | (at == 0));
-      if (!any_lane(offered)) continue;
-    }
-    search.offer<true>(at, to_real(load(tile.g + gap)), offered ? h : splat(-1), splat(direction));
+// Scores this thread's share of a tile's gaps. A lane is a gap, and a candidate's bin is the entry after it.
+struct GapSearch {
+  const GapTile& tile;
+  int n_gaps;
+  double direction;
+  LaneSearch search;
+
+  // Offers those of kLanes gaps for which `chosen` holds. The others get an h that no rule accepts.
+  template <class Mask> __device__ void offer(int gap, Mask chosen) {
+    const Real h = to_real(load(tile.h + gap)), numbers = lanes_of([](int i) { return i; });
+    const Real offered = chosen & (numbers <= n_gaps - gap) ? h : splat(-1);
+    search.offer<true>(load(tile.at + gap), to_real(load(tile.g + gap)), offered, splat(direction));
   }
-  return search.best([&](int) { return slot; });
-}
+
+  __device__ void offer_all() {
+    for (int gap = 1 + threadIdx.x * kLanes; gap <= n_gaps; gap += blockDim.x * kLanes) offer(gap, Real{} == 0);
+  }
+
+  // Only those where the bucket changes. Marking them first spares a branch that can't be predicted.
+  __device__ void offer_between(const Buckets& buckets) {
+    const int first = 1 + threadIdx.x * kLanes, step = blockDim.x * kLanes;
+    u64 marks = 0, mark = 1ULL << 63;
+    for (int gap = first; gap <= n_gaps; gap += step, mark >>= 1) {
+      const auto bucket = [&](int i) { return bits_of(buckets.of((double)tile.h[i])); };
+      marks |= mark & -(u64)(bucket(gap - 1) != bucket(lesser(gap + kLanes - 1, n_gaps)));
+    }
+    while (marks) {
+      const int next = __clzll(marks), gap = first + next * step;
+      const auto bucket = [&](int i) { return buckets.of(to_real(load(tile.h + i))); };
+      offer(gap, bucket(gap - 1) != bucket(gap));
+      marks ^= 1ULL << 63 >> next;
+    }
+  }
+};
 
 // found[branch + block] = the best split in the block's part of the branch's lists, with a slot for its column.
 KERNEL(search_lists, 32, Grower s, SortedSearch t, int side) {
@@ -97,11 +114,14 @@ KERNEL(search_lists, 32, Grower s, SortedSearch t, int side) {
     const Judge judge(s, branch);
     const double direction = s.columns[list.column].direction;
     const bool has_buckets = t.method == kLocal && !has_few_values(t, branch, list.column);
-    list.walk(tile, begin, end, lists.sum_before(begin, t.tails), [](int, int) {}, [&](int, int, int n_gaps, const Passed& passed) {
+    const auto search = [&](int, int, int n_gaps, const Passed& passed) {
       if (n_gaps == 0) return;
-      const Buckets buckets(t.n_buckets, branch, passed);
-      best = better(best, search_gaps(judge, direction, tile, n_gaps, passed, has_buckets ? &buckets : nullptr, slot));
-    });
+      GapSearch gaps = {tile, n_gaps, direction, {judge, splat(1), splat(passed.g_missing), splat(passed.h_missing)}};
+      if (has_buckets) gaps.offer_between(Buckets(t.n_buckets, branch, passed));
+      else gaps.offer_all();
+      best = better(best, gaps.search.best([&](int) { return slot; }));
+    };
+    list.walk(tile, begin, end, lists.sum_before(begin, t.tails), [](int, int) {}, search);
   });
   hand_in();
 }
