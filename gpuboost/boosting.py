@@ -115,6 +115,7 @@ class Boosting:
     def training_score(self, metric: Metric) -> Any:
         """Of the training rows as they stand. The metric must be the same in every call."""
         if self._training_scorer is None:
+            metric.check_labels(self._train.data, "y")
             self._training_scorer = metric.scorer(
                 self._train, self._objective, self.params, self.store.counters, 1
             )

@@ -1,5 +1,6 @@
 """Signals, forks and threads. The time limits only turn a hang into a failure."""
 
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from textwrap import dedent
 import pytest
 
 import gpuboost as gb
+from gpuboost.callback import TrainingCallback, TrainingCheckPoint
 from tests.models import assert_same_model, fit
 from tests.reference.compare import assert_equal
 from tests.reference.problems import Problem
@@ -24,9 +26,9 @@ expected = gb.train(params, data, 3).save_raw()
 """
 
 
-def run(script):
+def run(script, folder=None):
     command = [sys.executable, "-c", PRELUDE + dedent(script)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, cwd=folder)
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
 
@@ -44,10 +46,100 @@ def test_ctrl_c_ends_a_fit_and_another_can_follow(device):
         threading.Thread(target=interrupt_once_boosting, daemon=True).start()
         try:
             gb.train(params, data, 10**9, [(data, "train")], evals_result=scores)
-        except KeyboardInterrupt:
-            print(gb.train(params, data, 3).save_raw() == expected)
+        except KeyboardInterrupt as interrupt:
+            resumed = gb.train(params, data, 3, xgb_model=interrupt.booster)
+            print(resumed[:3].save_raw() == expected)
     """
     assert run(script) == "True"
+
+
+RESUMING = """
+    import time
+    from gpuboost.callback import LearningRateScheduler, TrainingCheckPoint
+
+    noisy = X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(size=len(X))
+    data, valid = (gb.DMatrix(X[rows], noisy[rows]) for rows in (slice(1000), slice(1000, 2000)))
+    params |= {"nthread": 1, "subsample": 0.7, "colsample_bynode": 0.7, "max_depth": 4, "eta": 0.1}
+
+    def fit(folder, interval):
+        checkpoints = TrainingCheckPoint(folder, interval=interval)
+        start = checkpoints.latest()
+        done = start.num_boosted_rounds() if start else 0
+        callbacks = [checkpoints, LearningRateScheduler(slow_schedule)]
+        options = {"early_stopping_rounds": 25, "callbacks": callbacks, "xgb_model": start}
+        return gb.train(params, data, 500 - done, [(valid, "valid")], **options)
+
+    def slow_schedule(index):
+        if index == alarm_round:
+            os.write(writer, b"!")
+            time.sleep(pause)
+        return 0.1 * 0.995**index
+
+    def stopped_by(number, folder, interval, at_round, delay, wait):
+        global alarm_round, pause
+        if (child := os.fork()) == 0:
+            alarm_round, pause = at_round, wait
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            try:
+                fit(folder, interval)
+                time.sleep(100)
+            except KeyboardInterrupt:
+                os._exit(130)
+        os.read(reader, 1)
+        time.sleep(delay)
+        os.kill(child, number)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    alarm_round, (reader, writer) = None, os.pipe()
+    whole = fit("whole", 10**6)
+    expected, grown = whole.save_raw(), whole.best_iteration + 26
+    assert 50 < grown < 500
+"""
+
+
+def test_a_fit_killed_at_any_moment_resumes_to_the_same_bytes(tmp_path):
+    script = """
+    random = np.random.default_rng(2)
+    for at_round in np.linspace(0, grown - 2, 8).astype(int):
+        folder = f"from {at_round}"
+        status = stopped_by(signal.SIGKILL, folder, 2, at_round, random.uniform(0, 0.01), 0)
+        print(status, fit(folder, 10**6).save_raw() == expected)
+    """
+    assert run(RESUMING + script, tmp_path).splitlines() == ["-9 True"] * 8
+
+
+@pytest.mark.parametrize(
+    ("number", "handler", "status"),
+    [
+        ("SIGINT", "signal.SIG_DFL", 130),
+        ("SIGTERM", "signal.SIG_DFL", -15),
+        ("SIGTERM", "lambda *_: sys.exit(7)", 7),
+    ],
+)
+def test_a_signal_saves_the_finished_rounds_and_then_has_its_way(number, handler, status, tmp_path):
+    script = f"""
+    signal.signal(signal.SIGTERM, {handler})
+    status = stopped_by(signal.{number}, "run", 10**6, 40, 0, 100)
+    saved = TrainingCheckPoint("run").latest().num_boosted_rounds()
+    print(status, 0 < saved <= 41, fit("run", 10**6).save_raw() == expected)
+    """
+    assert run(RESUMING + script, tmp_path) == f"{status} True True"
+
+
+def test_sigterm_is_borrowed_only_by_the_main_thread_and_only_to_checkpoint(tmp_path):
+    class Spy(TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            handlers.append(signal.getsignal(signal.SIGTERM))
+
+    def train(*callbacks):
+        gb.train({}, gb.DMatrix(p.X, p.y), 1, callbacks=[Spy(), *callbacks])
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        return handlers.pop()
+
+    p, handlers, checkpoints = Problem(), [], TrainingCheckPoint(tmp_path)
+    with ThreadPoolExecutor(1) as thread:
+        assert train() == thread.submit(train, checkpoints).result() == signal.SIG_DFL
+    assert callable(train(checkpoints))
 
 
 def test_a_forked_child_can_fit_and_so_can_its_parent():

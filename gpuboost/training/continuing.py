@@ -67,7 +67,7 @@ def model_for(earlier: Model, blank: Model) -> Model:
         blank,
         feature_names=earlier.feature_names or blank.feature_names,
         forest=kept.forest,
-        classes=kept.classes,
+        classes=kept.classes if blank.classes is None else blank.classes,
         attributes=kept.attributes,
     )
 

@@ -83,7 +83,7 @@ def cv(
             own = parameters.parse(own) | parameters.parse({"eval_metric": metrics or None})
         sides.append((training, held_out))
         plans.append(Plan(own, training, {"train": training, "test": held_out}, obj, custom_metric))
-    history, chosen = plans[0].history(n_rounds), plans[0].params
+    history, chosen = plans[0].history(n_rounds, maximize), plans[0].params
 
     with (
         rounds.progress_bar(n_rounds, chosen, verbose_eval, watchers) as bar,

@@ -52,7 +52,7 @@ def _number_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:
             f"but its shape is {values.shape}."
         )
     try:
-        return np.unique(values, return_inverse=True)[1]
+        return np.asarray(np.unique(values, return_inverse=True)[1], np.intp)
     except TypeError:
         raise ValueError("groups must be all numbers or all strings, with none missing.") from None
 
@@ -81,7 +81,7 @@ def _stratified(data: Labelled, nfold: int, has_groups: bool, seed: int | None) 
 
 
 def _read_pairs(pairs: Any, n_rows: int) -> list[tuple[Mask, Mask]]:
-    masks = []
+    masks: list[tuple[Mask, Mask]] = []
     for pair in pairs if isinstance(pairs, Iterable) else [None]:
         if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
             raise TypeError(

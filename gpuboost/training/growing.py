@@ -11,7 +11,6 @@ from gpuboost.booster import Booster
 from gpuboost.boosting import Boosting
 from gpuboost.forest import Forest, Model
 from gpuboost.history import History, Scores
-from gpuboost.inference import Predictor
 from gpuboost.params.values import real
 
 Changes = Mapping[str, Any] | Iterable[tuple[str, Any]] | str
@@ -74,7 +73,7 @@ class Growing(ABC):
 
 
 class GrowingBooster(Growing, Booster):
-    """Joins its trees only when someone looks at them. Saved during the fit, it is a checkpoint."""
+    """Joins its trees only when someone looks at them. A `copy` made in the fit is a checkpoint."""
 
     def __init__(
         self, boosting: Boosting, start: Model, history: History, settings: Mapping[str, Any]
@@ -82,7 +81,7 @@ class GrowingBooster(Growing, Booster):
         super().__init__(history, start.params["learning_rate"])
         self._boosting, self._start, self._settings = boosting, start, dict(settings)
         self._attributes = start.attributes
-        self._parts = [start.forest]
+        self._parts, self._forest = [start.forest], start.forest
 
     def boost(self, rates: Sequence[float]) -> list[Scores]:
         trees, rounds = self._boosting.boost(len(rates), rates)
@@ -93,8 +92,13 @@ class GrowingBooster(Growing, Booster):
         return self._boosting.max_rounds
 
     def headline(self) -> Mapping[str, float]:
-        metrics = self.history.metrics[-1:]
-        return {f"train-{each.name}": self._boosting.training_score(each) for each in metrics}
+        for metric in self.history.metrics[-1:]:
+            with suppress(ValueError):  # labels that don't suit it are no reason to end the fit
+                return {f"train-{metric.name}": self._boosting.training_score(metric)}
+        return {}
+
+    def set_param(self, params: Changes, value: Any = None) -> None:
+        (Booster if self.is_finished else Growing).set_param(self, params, value)
 
     def finish(self) -> None:
         super().finish()
@@ -102,15 +106,17 @@ class GrowingBooster(Growing, Booster):
 
     @property
     def model(self) -> Model:
-        if len(self._parts) > 1:
-            self._parts = [Forest.join(self._parts)]
-        forest, n_trees = self._parts[0], self.num_boosted_rounds() * self._start.trees_per_round
+        if len(self._forest) != (
+            n_trees := self.num_boosted_rounds() * self._start.trees_per_round
+        ):
+            self._parts = [grown := Forest.join(self._parts)]
+            self._forest = grown if len(grown) == n_trees else grown.first(n_trees)
         state = None
         if self.history.subject is not None and not self.is_finished:
             state = self.history.state() | {"learning_rate": self.learning_rate}
         return replace(
             self._start,
-            forest=forest if n_trees == len(forest) else forest.first(n_trees),
+            forest=self._forest,
             best_score=_finite(self._attributes.get("best_score")),
             attributes=self.attributes(),
             training_state=state,
@@ -120,21 +126,11 @@ class GrowingBooster(Growing, Booster):
     def model(self, model: Model) -> None:
         raise ValueError("A model can't be replaced while it is training. Pass it as xgb_model.")
 
-    @property
-    def _predictor(self) -> Predictor:
-        return Predictor(self.model)
-
     def num_features(self) -> int:
         return self._start.n_features
 
-    def frozen(self) -> Booster:
-        """The model as it stands, as an ordinary Booster."""
-        booster = Booster(self._settings)
-        booster.model = self.model
-        return booster
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Booster, (), self.__getstate__()
+        return Booster, (), self.copy().__getstate__()
 
 
 def _finite(text: str | None) -> float | None:

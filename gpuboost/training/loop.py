@@ -52,7 +52,7 @@ def train(
     earlier = None if xgb_model is None else continuing.read_model(xgb_model)
     training = whole(dtrain)
     plan = Plan(params, training, _evaluation_sets(evals, training), obj, custom_metric, earlier)
-    history, chosen = plan.history(n_rounds, resumable=True), plan.params
+    history, chosen = plan.history(n_rounds, maximize, resumable=True), plan.params
     if evals_result is not None:
         evals_result.clear()
         evals_result.update(history.log)
@@ -65,7 +65,7 @@ def train(
         if earlier is not None:
             continuing.resume(model, earlier)
         result: Booster = rounds.run(model, watchers, bar)
-    return result.frozen() if isinstance(result, GrowingBooster) else result
+    return result.copy() if isinstance(result, GrowingBooster) else result
 
 
 def _evaluation_sets(evals: Iterable[Any] | None, training: Part) -> dict[str, Part]:

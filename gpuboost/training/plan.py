@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,9 +93,11 @@ class Plan:
             for metric in self._metrics:
                 metric.check_labels(part.data, f"{name}'s y")
 
-    def history(self, n_rounds: int, resumable: bool = False) -> History:
+    def history(self, n_rounds: int, maximize: bool | None, resumable: bool = False) -> History:
         first = 0 if self._earlier is None else self._earlier.n_rounds
-        custom_metric = self._custom_metrics[0] if self._custom_metrics else None
+        custom_metric = copy(self._custom_metrics[0]) if self._custom_metrics else None
+        if custom_metric is not None and maximize is not None:
+            custom_metric.maximize = maximize
         return History(
             list(self._evals),
             self._metrics,
@@ -140,6 +143,7 @@ class Plan:
             train.matrix.feature_names,
             boosting.base_margins,
             Forest.join([]),
+            classes=getattr(train.matrix, "classes", None),  # an estimator's matrix has them
             missing=train.matrix.table.missing,
             needs_base_margin=train.data.base_margin is not None,
         )

@@ -74,7 +74,7 @@ def run(model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar) -> 
         except BaseException as error:
             if isinstance(model, GrowingBooster):
                 model.rewind(loop.last_whole_round)
-                _rescue(model.frozen(), error, checkpoints)
+                _rescue(model.copy(), error, checkpoints)
             raise
         finally:
             model.finish()
