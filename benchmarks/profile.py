@@ -37,7 +37,7 @@ def profile(backend: Backend, shape: Shape, threads: int, more: dict[str, Any]) 
     objective = "multi:softprob" if shape.classes > 2 else "binary:logistic"
     params = {"objective": objective, "max_depth": shape.depth, "learning_rate": ETA} | more
     start = time.perf_counter()
-    bins = matrix.own_bins(backend, params.get("max_bin", 256), threads).with_rows(backend)
+    bins = matrix.own_bins(backend, params.get("max_bin", 256), threads)
     backend.wait()
     binning = time.perf_counter() - start
     boosting = Boosting(backend, params, (bins, matrix.labelled("The table")), [])

@@ -34,7 +34,7 @@ def evidence(backend: Backend) -> Evidence:
 
     table, padded_weights = Table(values), read_weights(weights, _ROWS)
     wide = Table(values.astype(np.float64, order="F"))
-    bins = cut_and_bin(backend, table, None, 256, 1).with_rows(backend)
+    bins = cut_and_bin(backend, table, None, 256, 1)
 
     def fit(name: str, objective: str, depth: int, labels: NDArray[Any]) -> Evidence:
         data = (bins, Labelled(_ROWS, read_labels(labels, _ROWS), padded_weights))

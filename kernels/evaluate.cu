@@ -20,6 +20,8 @@ __device__ inline Candidate search_columns(const Grower& s, const Branch& branch
     if (any_lane(allowed != 0))
       best = better(best, offer_all(first, allowed, direction).best([&](int i) { return columns[i]; }));
   });
+  const int later = (best.bin - 1) / kColumnCuts;  // from a run's bin to one of its columns'
+  best.column += later, best.bin -= later * kColumnCuts;
   return best;
 }
 
@@ -145,8 +147,12 @@ KERNEL(evaluate_rows, 128, Grower s, int level) {
     for (int which = 0; which < s.listed.n_groups; ++which) {
       const Group group(s, branch.tree, which);
       for (int i = threadIdx.x / kWarp; i < count; i += blockDim.x / kWarp) {
-        const u8* __restrict row = group.rows + (i64)rows[i] * kGroup;
-        for (int column = threadIdx.x % kWarp; column < kGroup; column += kWarp) few.bins[i][column] = row[column];
+        const auto copy = [&](const auto* __restrict bins) {
+          bins += (i64)rows[i] * kGroup;
+          for (int column = threadIdx.x % kWarp; column < kGroup; column += kWarp) few.bins[i][column] = bins[column];
+        };
+        if (s.listed.is_wide) copy((const u16*)group.rows);
+        else copy(group.rows);
       }
       __syncthreads();
       best = better(best, search_rows(s, branch, group, few));

@@ -24,17 +24,21 @@ KERNEL(clear_histograms, 512, Grower s, int pass) {
   });
 }
 
-__device__ inline void add_rows(BlockHistogram& sums, const u8* bins, const Pair* gh, const int* rows, int count) {
-  bins = hoisted(bins + BlockHistogram::first_column()), gh = hoisted(gh), rows = hoisted(rows);
-  const u32 step = blockDim.x / BlockHistogram::kThreadsPerRow, last = count - 1;
-  for (u32 i = threadIdx.x / BlockHistogram::kThreadsPerRow; i <= last; i += step * kInFlight) {
+// Adds the rows to bins [first_bin, first_bin + kWindow).
+template <class Bin>
+__device__ inline void add_rows(BlockHistogram<Bin>& sums, const Bin* bins, int first_bin, const Pair* gh,
+                                const int* rows, int count) {
+  using Histogram = BlockHistogram<Bin>;
+  bins = hoisted(bins + Histogram::first_column()), gh = hoisted(gh), rows = hoisted(rows);
+  const u32 step = blockDim.x / Histogram::kThreadsPerRow, last = count - 1;
+  for (u32 i = threadIdx.x / Histogram::kThreadsPerRow; i <= last; i += step * kInFlight) {
     const i64 ahead = rows[lesser(i + kPrefetchRows, last)];
     prefetch(bins + ahead * kGroup), prefetch(gh + ahead);
-    BlockHistogram::Row fetched[kInFlight];
+    typename Histogram::Row fetched[kInFlight];
     Pair pairs[kInFlight];
     UNROLL for (int k = 0; k < kInFlight; ++k) {
       const u64 row = (u32)rows[lesser(i + k * step, last)];
-      fetched[k] = BlockHistogram::fetch(bins + row * kGroup), pairs[k] = gh[row];
+      fetched[k] = Histogram::fetch(bins + row * kGroup, first_bin), pairs[k] = gh[row];
     }
     // A test of the first row would make NVRTC put off its loads until the others have arrived.
     UNROLL for (int k = 0; k < kInFlight; ++k)
@@ -42,12 +46,21 @@ __device__ inline void add_rows(BlockHistogram& sums, const u8* bins, const Pair
   }
 }
 
+template <class Bin> __device__ inline void build_pieces(const Grower& s, int level, int pass) {
+  constexpr int kWindow = BlockHistogram<Bin>::kWindow;
+  BlockHistogram<Bin> sums;
+  for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
+    for (int first = 0; first < (sizeof(Bin) > 1 ? group.n_bins : 1); first += kWindow) {
+      const bool alone = end - begin == size_of(branch);
+      sums.begin(piece + first * 2 * kGroup, lesser(kWindow, group.n_bins - first), group.n_columns, alone);
+      add_rows(sums, (const Bin*)group.rows, first, pairs_of(s, branch.tree), rows_of(s, level) + begin, end - begin);
+      sums.end();
+    }
+  });
+}
+
 // Launch with kHistogramBytes of dynamic shared memory.
 KERNEL(build_histograms, 1024, Grower s, int level, int pass) {
-  BlockHistogram sums;
-  for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
-    sums.begin(piece, group.n_bins, group.n_columns, end - begin == size_of(branch));
-    add_rows(sums, group.rows, pairs_of(s, branch.tree), rows_of(s, level) + begin, end - begin);
-    sums.end();
-  });
+  if (s.listed.is_wide) build_pieces<u16>(s, level, pass);
+  else build_pieces<u8>(s, level, pass);
 }

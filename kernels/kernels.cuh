@@ -19,6 +19,7 @@
 #include "encoding.cu"
 #include "gradients.cu"
 #include "sampling.cu"
+#include "gather.cu"
 #include "partition.cu"
 #include "quantise.cu"
 #include "plan.cu"

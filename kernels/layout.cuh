@@ -1,17 +1,20 @@
 // Where things are in the buffers of a Grower.
 #pragma once
 
+constexpr int kColumnCuts = kBins - 2;  // thresholds of each column in a run but the last
+
 // One group of a tree's listed columns.
 struct Group {
   const int* columns;
   u8* rows;  // [stride][kGroup]
   int n_columns, n_bins;
 
-  __device__ Group(const Grower& s, int tree, int group) {
-    const i64 at = s.listed.is_per_tree * tree * s.listed.n_groups + group;
-    columns = s.listed.columns + at * kGroup, rows = s.listed.by_row + at * s.bins.stride * kGroup;
-    n_columns = lesser(kGroup, s.listed.n_columns - group * kGroup), n_bins = s.listed.group_bins[at];
+  __device__ Group(const Listed& listed, i64 stride, int tree, int group) {
+    const i64 at = listed.is_per_tree * tree * listed.n_groups + group;
+    columns = listed.columns + at * kGroup, rows = listed.by_row + (at * stride * kGroup << listed.is_wide);
+    n_columns = lesser(kGroup, listed.n_columns - group * kGroup), n_bins = listed.group_bins[at];
   }
+  __device__ Group(const Grower& s, int tree, int group) : Group(s.listed, s.bins.stride, tree, group) {}
 };
 
 __device__ inline int size_of(const Branch& branch) { return branch.end - branch.begin; }

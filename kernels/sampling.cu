@@ -79,7 +79,7 @@ KERNEL(draw_columns, 256, Grower s) {
     for (int base = 0; base < s.bins.n_columns; base += blockDim.x) {
       const int column = base + threadIdx.x;
       const bool drawn =
-          column < s.bins.n_columns && s.columns[column].has_histogram && tree_allows(s, t, s.columns[column].feature);
+          column < s.bins.n_columns && s.listed.run_bins[column] && tree_allows(s, t, s.columns[column].feature);
       const auto scan = block_prefix_sum<int>(drawn);
       if (drawn) list[count + scan.through - 1] = column;
       count += scan.total;
@@ -89,17 +89,8 @@ KERNEL(draw_columns, 256, Grower s) {
     for (int group = threadIdx.x; group < n_groups; group += blockDim.x) {
       int most = 1;
       for (int i = group * kGroup; i < lesser(count, (group + 1) * kGroup); ++i)
-        most = greater(most, s.columns[list[i]].n_bins);
+        most = greater(most, s.listed.run_bins[list[i]]);
       s.listed.group_bins[t * n_groups + group] = most;
     }
   }
-}
-
-// Copies the listed columns into rows.
-KERNEL(gather_columns, 256, Grower s) {
-  const int n_groups = s.listed.n_groups;
-  for_each_slice((s.listed.is_per_tree ? s.n_trees : 1) * n_groups, s.bins.stride, [&](int index, int begin, int end) {
-    const Group group(s, index / n_groups, index % n_groups);
-    interleave(s.bins, [&](int i) { return group.columns[i]; }, begin, end, group.rows);
-  });
 }

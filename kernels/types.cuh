@@ -4,6 +4,7 @@
 #pragma once
 
 typedef unsigned char u8;
+typedef unsigned short u16;
 typedef unsigned u32;
 typedef long long i64;
 typedef unsigned long long u64;

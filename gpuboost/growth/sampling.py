@@ -1,14 +1,11 @@
-"""Each tree's own rows and columns: the host's side of sampling.cu."""
+"""How many features each tree draws, and which rows: the host's side of sampling.cu."""
 
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gpuboost.backend import Backend, Buffer, Launch, abi
-from gpuboost.data.bins import Bins
+from gpuboost.growth.lists import ColumnLists as ColumnLists
 
 State = dict[str, Any]  # the kernels' Grower
 
@@ -53,43 +50,3 @@ class RowDraws:
             yield backend.launch_on_rows(
                 "draw_rows", n_rows, share=self._share, by_size=bool(counts), **common
             )
-
-
-class ColumnLists:
-    """The columns that get histograms, with their bins in rows."""
-
-    def __init__(self, bins: Bins, eligible: NDArray[np.bool_], counts: Mapping[str, int]) -> None:
-        self._bins, self._columns = bins, np.flatnonzero(eligible)
-        widths = np.sort(np.bincount(bins.columns.features[eligible]))
-        self.n_columns = int(widths[-counts["per_tree"] :].sum())  # the most that a tree draws
-        self.n_groups = -(-self.n_columns // abi.constants()["kGroup"])
-        self.most_bins = int(bins.columns.n_bins.max(initial=1, where=eligible))
-        self._is_per_tree = self.n_columns < len(self._columns)
-        self.tree_bytes = self._is_per_tree * self.n_columns * bins.stride
-
-    def allocate(self, backend: Backend, batch: int) -> State:
-        """The kernels' Listed."""
-        bins, group = self._bins, abi.constants()["kGroup"]
-        n_groups = self.n_groups * (batch if self._is_per_tree else 1)
-        columns = np.full((n_groups, group), -1, np.int32)
-        if not self._is_per_tree:
-            columns.flat[: self.n_columns] = self._columns
-        return {
-            "columns": backend.upload(columns),
-            "group_bins": backend.upload(
-                bins.columns.n_bins[columns].max(axis=1, initial=1, where=columns >= 0)
-            ),
-            "by_row": backend.empty(n_groups * bins.stride * group, "u8")
-            if self.n_columns < len(bins.columns)
-            else bins.by_row,
-            "n_columns": self.n_columns,
-            "n_groups": self.n_groups,
-            "is_per_tree": self._is_per_tree,
-        }
-
-    def launches(self, backend: Backend, state: State) -> Iterator[Launch]:
-        if self._is_per_tree:
-            yield backend.launch("draw_columns", state["n_trees"], s=state)
-        if 0 < self.n_columns < len(self._bins.columns):
-            n_rows = state["n_trees"] * self.n_groups * self._bins.stride
-            yield backend.launch_on_rows("gather_columns", n_rows, s=state)

@@ -111,12 +111,13 @@ alignas(64) static char piece_locks[61][64];  // one cache line each
 
 // One 64-bit add per (row, column) carries g in its high half and h in its low half. `bound` limits
 // what either half of any cell can hold, and the cells drain to the piece before it reaches 2^31.
-struct BlockHistogram {
+template <class Bin> struct BlockHistogram {
   static constexpr int kThreadsPerRow = 1;
-  using Row = const u8*;
+  static constexpr int kWindow = sizeof(Bin) > 1 ? kRunBins : kBins;  // all of them
+  using Row = const Bin*;
 
   struct Cells {
-    alignas(64) i64 at[kBins][kGroup];
+    alignas(64) i64 at[kWindow][kGroup];
   };
   Cells& cells = thread_cells();  // all zero between end() and begin()
   i64* piece;
@@ -129,7 +130,7 @@ struct BlockHistogram {
   }
 
   static int first_column() { return 0; }
-  static Row fetch(const u8* row) { return row; }
+  static Row fetch(const Bin* row, int) { return row; }
 
   void add(Row row, Pair gh) {
     const i64 size = (gh.g < 0 ? -gh.g : gh.g) | gh.h;

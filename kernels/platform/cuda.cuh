@@ -131,8 +131,10 @@ struct TwoEnded {
 // A cell's bank is its column. Eight threads share a row, four columns each, and a warp's four rows
 // start on different ones of the four, so its 32 atomics never collide. Only 32-bit shared atomics
 // are native, so a cell that wraps sends its carry straight to the 64-bit piece.
-struct BlockHistogram {
+// Two-byte bins don't fit at once. They take a window at a time, whose last cells catch all others.
+template <class Bin> struct BlockHistogram {
   static constexpr int kThreadsPerRow = 8;
+  static constexpr int kWindow = sizeof(Bin) > 1 ? kBins - 1 : kBins;
   using Row = u32;  // this thread's four bins
 
   int* cells = dynamic_shared();
@@ -158,7 +160,16 @@ struct BlockHistogram {
     __syncthreads();
   }
 
-  __device__ static Row fetch(const u8* row) { return *(const u32*)row; }
+  __device__ static Row fetch(const u8* row, int) { return *(const u32*)row; }
+  __device__ static Row fetch(const u16* row, u32 first_bin) {
+    const u64 four = *(const u64*)row;
+    Row bins = 0;
+    UNROLL for (int k = 0; k < 4; ++k) {
+      const u32 bin = (u16)(four >> 16 * k) - first_bin;
+      bins |= (bin < kWindow ? bin : kWindow) << 8 * k;
+    }
+    return bins;
+  }
 
   // Issues all eight atomics before looking at any result, then tests once for a wrap.
   __device__ void add(Row row, Pair gh) {
@@ -181,7 +192,7 @@ struct BlockHistogram {
     for (; wrapped; wrapped &= wrapped - 1) {
       const u32 bit = __ffs(wrapped) - 1, k = bit / 2, is_h = bit % 2, bin = rotated >> 8 * k & 255;
       const u32 column = first_column() + (rotation / 8 + k) % 4;
-      add_atomic(piece + ((2 * bin + is_h) * kGroup + column), g_fell && !is_h ? -(1LL << 32) : 1LL << 32);
+      if (bin < kWindow) add_atomic(piece + ((2 * bin + is_h) * kGroup + column), g_fell && !is_h ? -(1LL << 32) : 1LL << 32);
     }
   }
 

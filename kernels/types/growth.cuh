@@ -4,6 +4,7 @@
 constexpr int kSmallNode = 32;          // a node with no more rows is searched without a histogram
 constexpr int kExponents = 256;         // values of a float32's exponent field
 constexpr int kSizeClasses = 2048;      // and of that field with three bits of the fraction
+constexpr int kRunBins = 2288;          // of nine columns, which is enough for max_bin=2048
 constexpr int kHistogramBytes = 65536;  // dynamic shared memory of build_histograms
 
 enum Missing { kMissingRight, kMissingLeft, kMissingUnseen };
@@ -58,12 +59,14 @@ struct Column {
   u8 has_histogram;  // or else its sorted values are searched
 };
 
-// The columns that get histograms: one list for all trees, or one for each.
+// The columns that get histograms: one list for all trees, or one for each. A feature with several
+// columns is listed by the first of each run of them, and a run's bins are numbered as one.
 struct Listed {
-  int* columns;     // [list][n_groups * kGroup], ascending, then -1
-  int* group_bins;  // [list][n_groups] the most bins of any column in a group
-  u8* by_row;       // [list][n_groups][stride][kGroup]
-  int n_columns, n_groups, is_per_tree;
+  const int* run_bins;  // [column] of the run that starts there, or 0
+  int* columns;         // [list][n_groups * kGroup], ascending, then -1
+  int* group_bins;      // [list][n_groups] the most bins of any run in a group
+  u8* by_row;           // [list][n_groups][stride][kGroup], of two bytes each if is_wide
+  int n_columns, n_groups, is_per_tree, is_wide;
 };
 
 // What a tree may choose from.

@@ -12,6 +12,7 @@ from gpuboost.data.labels import Labelled, padded, read_labels, read_weights
 from gpuboost.data.table import Table
 from gpuboost.forest import Model
 from gpuboost.growth.grower import Grower
+from gpuboost.growth.lists import ColumnLists
 from gpuboost.inference import Predictor
 from gpuboost.objectives import find_objective
 from gpuboost.tallies import Targets
@@ -21,7 +22,7 @@ GROUP = abi.constants()["kGroup"]
 
 def binned(backend, X, weights=None, max_bin=256):
     weights = None if weights is None else weights.astype(np.float32)
-    return cut_and_bin(backend, Table(X), weights, max_bin, 1).with_rows(backend)
+    return cut_and_bin(backend, Table(X), weights, max_bin, 1)
 
 
 def binned_like(backend, X, bins):
@@ -35,7 +36,11 @@ def by_column(backend, bins):
 
 
 def by_row(backend, bins):
-    return backend.download(bins.by_row).reshape(-1, bins.stride, GROUP)[:, : bins.n_rows]
+    """[group][row][place]"""
+    lists = ColumnLists(bins, np.ones(len(bins.columns), bool), {"per_tree": len(bins.columns)})
+    listed = lists.allocate(backend, 1)
+    cells = backend.download(listed["by_row"]).view("u2" if listed["is_wide"] else "u1")
+    return cells.reshape(-1, bins.stride, GROUP)[:, : bins.n_rows]
 
 
 def column_thresholds(bins):
@@ -124,7 +129,7 @@ class Growth:
         candidates = self._read("candidates")
         trees = self._grower._trees
         first_output = int(state["trees"] - trees.address) // trees.dtype.itemsize
-        is_one_pass = len(jobs) * self.bins.n_groups <= state["pool_pieces"]
+        is_one_pass = len(jobs) * state["listed"]["n_groups"] <= state["pool_pieces"]
 
         for i, branch in enumerate(branches):
             search = searches.get(i)
@@ -146,11 +151,19 @@ class Growth:
         return self._backend.download(self._grower._state[name][:count])
 
     def _histogram(self, slot, n_bins):
-        size = int(self.bins.n_groups * n_bins * 2 * GROUP)
+        listed = self._grower._state["listed"]
+        size = int(listed["n_groups"] * n_bins * 2 * GROUP)
         pieces = self._backend.download(self._grower._state["pool"][slot * size :][:size])
-        cells = pieces.reshape(-1, n_bins, 2, GROUP).transpose(0, 3, 1, 2).reshape(-1, n_bins, 2)
-        exists = np.arange(n_bins) < self.bins.columns.n_bins[:, None]
-        return np.where(exists[:, :, None], cells[: len(exists)], 0)
+        runs = pieces.reshape(-1, n_bins, 2, GROUP).transpose(0, 3, 1, 2).reshape(-1, n_bins, 2)
+        starts, columns = self._backend.download(listed["columns"]).ravel(), self.bins.columns
+        cells = np.zeros((len(columns), min(n_bins, 256), 2), np.int64)
+        run_bins = self._backend.download(listed["run_bins"])
+        for column, own_bins in enumerate(columns.n_bins):  # each is a clamped range of its run
+            run = starts[starts >= 0].searchsorted(column, "right") - 1
+            bins = np.arange(run_bins[starts[run]])
+            own = (bins - 254 * (column - starts[run])).clip(bins > 0, own_bins - 1)
+            np.add.at(cells[column], own, runs[run, : len(bins)])
+        return cells
 
     def nodes(self):
         return self._read("nodes", self._read("counters")[0]["n_nodes"])
