@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,20 +70,21 @@ def cv(
     watchers = rounds.gather_callbacks(
         callbacks, early_stopping_rounds, maximize, verbose_eval, show_stdv
     )
-    given = parameters.parse(params) | parameters.parse({"eval_metric": metrics or None})
+    params = params if isinstance(params, Mapping) else list(params or ()) or {}
     everything = whole(dtrain)
     masks = make_folds(everything.data, nfold, stratified, folds, groups, shuffle, seed)
     if return_predictions:
         _require_held_out_once(masks)
     sides, plans = [], []
     for pair in masks:
-        training, held_out, own = *(_part(everything, mask) for mask in pair), given
+        training, held_out, own = _part(everything, pair[0]), _part(everything, pair[1]), params
         if fpreproc is not None:
-            *matrices, own = fpreproc(_matrix_of(training), _matrix_of(held_out), _copy(params))
+            *matrices, own = fpreproc(_matrix_of(training), _matrix_of(held_out), copy(params))
             training, held_out = map(whole, matrices)
-            own = parameters.parse(own) | parameters.parse({"eval_metric": metrics or None})
+        given = parameters.parse(own) | parameters.parse({"eval_metric": metrics or None})
+        sets = {"train": training, "test": held_out}
         sides.append((training, held_out))
-        plans.append(Plan(own, training, {"train": training, "test": held_out}, obj, custom_metric))
+        plans.append(Plan(given, training, sets, obj, custom_metric))
     history, chosen = plans[0].history(n_rounds, maximize), plans[0].params
 
     with (
@@ -110,11 +112,6 @@ def _part(everything: Part, mask: Mask) -> Part:
 
 def _matrix_of(part: Part) -> DMatrix:
     return part.matrix if part.rows is None else part.matrix.slice(part.rows, allow_groups=True)
-
-
-def _copy(params: GivenParams) -> dict[str, Any]:
-    """Under the user's own spellings."""
-    return dict(params or ())
 
 
 @dataclass(frozen=True)
