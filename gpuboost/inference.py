@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
 from gpuboost.data.bins import Binner, Bins, bin_with
 from gpuboost.data.categories import numbered
-from gpuboost.data.columns import Columns
+from gpuboost.data.columns import Columns, codes_above
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
-from gpuboost.forest import Forest, Model
+from gpuboost.forest import SET, Forest, Model
 from gpuboost.objectives import find_objective
 from gpuboost.params import DEPTH_LIMIT
 from gpuboost.tallies import start_margins
@@ -46,9 +46,12 @@ def _tests_of(forest: Forest) -> tuple[Columns, NDArray[np.void], NDArray[np.uin
     if not encodings:
         return columns, routes, None
     routes["column"][has_set] = columns.first_columns[encoding] + forest.sets["column"]
-    routes["detail"][has_set] = 1 + np.arange(len(forest.sets))
-    sets = np.pad(forest.sets["right"], [(1, 0), (0, 0)])
-    sets[1:, 0] = sets[1:, 0] & 0xFE | 1 - nodes["missing_left"][has_set]
+    # Where some splits are sets, all are, so that a step takes one test.
+    routes["detail"][is_split] = 1 + np.arange(np.count_nonzero(is_split))
+    sets = np.zeros((1 + np.count_nonzero(is_split), *SET["right"].shape), np.uint8)
+    sets[routes["detail"][has_set]] = forest.sets["right"]
+    sets[routes["detail"][by_value]] = codes_above(edge)
+    sets[1:, 0] = sets[1:, 0] & 0xFE | 1 - nodes["missing_left"][is_split]
     return columns, routes, sets.view(np.uint32)
 
 
