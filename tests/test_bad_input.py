@@ -28,7 +28,19 @@ def spoiled(values, bad):
         ({"data": X.astype(complex)}, "real numbers.*complex128"),
         ({"data": X.astype(str)}, "real numbers"),
         ({"label": Y[1:]}, r"y must.*50 rows.*\(49,\)"),
-        ({"label": X}, r"y must.*50 rows.*\(50, 4\)"),
+        ({"label": X.T}, r"y must.*50 rows.*\(4, 50\)"),
+        ({"label": np.c_[Y, spoiled(Y, np.nan)]}, r"y\[17, 1\] is nan \(2 in all\)"),
+        ({"base_margin": Y[1:]}, r"base_margin must.*50 rows.*\(49,\)"),
+        ({"base_margin": spoiled(Y, -np.inf)}, r"base_margin\[17\] is -inf"),
+        ({"label_upper_bound": spoiled(Y, np.nan)}, r"label_upper_bound\[17\] is nan"),
+        ({"group": [20, 20]}, "add up to the 50 rows, but their sum is 40"),
+        ({"group": [50, 0]}, r"group\[1\] is 0"),
+        ({"group": [50], "qid": 0 * Y}, "not both"),
+        ({"group": [20, 30], "weight": [1, 2, 3]}, r"2 groups.*\(3,\)"),
+        ({"group": [50], "weight": spoiled(0 * Y + 1, 2)}, r"same weight.*weight\[17\] is 2"),
+        ({"qid": spoiled(0 * Y, 1)}, r"sort them by qid.*qid\[18\] is 0"),
+        ({"qid": spoiled(0 * Y, np.nan)}, r"qid\[17\] is nan"),
+        ({"qid": ["a"] * 49 + [None]}, "none missing"),
         ({"label": spoiled(Y, np.nan)}, r"y\[17\] is nan \(2 in all\)"),
         ({"label": spoiled(Y, -np.inf)}, r"y\[17\] is -inf \(2 in all\)"),
         ({"label": spoiled(Y, 1e39)}, r"y\[17\] is 1e\+39"),
@@ -53,6 +65,10 @@ def test_data(matrix, arguments, message):
         ({"objective": "binary:logistic"}, 2, r"\[0, 1\].*multi:softprob.*y\[17\] is 2.0 \(2 in"),
         ({"objective": "reg:logistic"}, -0.1, r"y\[17\] is -0.1"),
         ({"objective": "multi:softprob", "num_class": 3}, 3, r"0 to 2, but y\[17\] is 3"),
+        ({"objective": "binary:hinge"}, -1, r"0 or 1, but y\[17\] is -1"),
+        ({"objective": "count:poisson"}, -1, r"at least 0, but y\[17\] is -1"),
+        ({"objective": "reg:tweedie"}, -1, r"at least 0, but y\[17\] is -1"),
+        ({"objective": "reg:squaredlogerror"}, -1, r"above -1, but y\[17\] is -1"),
         ({"objective": "multi:softprob"}, -1, r"y\[17\] is -1"),
         ({"objective": "multi:softmax"}, 0.5, r"whole labels.*y\[17\] is 0.5"),
         ({"objective": "multi:softmax"}, 1e12, r"y\[17\] is 1000000000000"),
@@ -83,6 +99,13 @@ def test_labels_out_of_range(params, label, message):
         ({"device": "tpu"}, "device must be.*'tpu'"),
         ({"num_class": 3}, "num_class=3 needs"),
         ({"objective": "binary:logistic", "base_score": 1}, "between 0 and 1"),
+        ({"objective": "count:poisson", "base_score": 0}, "must be above 0"),
+        ({"objective": "count:poisson", "scale_pos_weight": 2}, "is for binary labels"),
+        ({"objective": "reg:quantileerror"}, "needs quantile_alpha"),
+        ({"objective": "reg:quantileerror", "quantile_alpha": [0.9, 0.1]}, "rising order"),
+        ({"eval_metric": "error@x"}, "error@. must be a number.*'x'"),
+        ({"eval_metric": "tweedie-nloglik@2"}, r"in \[1, 2\)"),
+        ({"eval_metric": "rmse@2"}, "takes no argument"),
         ({"base_score": [1, 2]}, "2 values for 1 output"),
     ],
 )
@@ -136,7 +159,7 @@ def test_prediction_needs_a_model_and_its_features():
         (spoiled(Y.astype(str).astype(object), None), r"y\[17\] is None"),
         (["a"] * 17 + [np.nan] * 33, r"y\[17\] is nan"),
         (Y[1:], "50 rows"),
-        (Y[:0], "50 rows"),
+        (Y[:0], "50 rows|no labels"),
         (None, "y is None"),
     ],
 )
@@ -179,3 +202,40 @@ def test_a_binary_metric_refuses_other_labels(metric):
     data = gb.DMatrix(X, spoiled(Y, 2))
     with pytest.raises(ValueError, match=rf"{metric}.*\[0, 1\].*y\[17\] is 2"):
         gb.train({"eval_metric": metric}, data, 1, [(data, "train")])
+
+
+AFT, SOFTMAX = {"objective": "survival:aft"}, {"objective": "multi:softprob"}
+ONES, TWO = np.ones(len(Y)), np.column_stack([Y, 1 - Y])
+
+
+def bounds(lower=ONES, upper=ONES):
+    return {"label_lower_bound": lower, "label_upper_bound": upper}
+
+
+@pytest.mark.parametrize(
+    ("params", "fields", "message"),
+    [
+        ({"objective": "reg:gamma"}, {"label": spoiled(ONES, 0)}, r"above 0, but y\[17\] is 0"),
+        ({"eval_metric": "mape"}, {"label": spoiled(ONES, 0)}, r"mape.*y\[17\] is 0"),
+        ({"eval_metric": "quantile"}, {"label": Y}, "needs quantile_alpha"),
+        ({}, {"label": Y, "base_margin": TWO}, r"1 output.*\(50, 2\)"),
+        ({}, bounds(), "only bounds"),
+        ({"objective": "reg:quantileerror", "quantile_alpha": 0.5}, {"label": TWO}, "one label"),
+        (SOFTMAX, {"label": spoiled(TWO, 0.3)}, r"add up to 1.*y\[17\] is 0.6"),
+        (SOFTMAX | {"num_class": 3}, {"label": TWO}, r"3 classes.*\(50, 2\)"),
+        (AFT, {"label": spoiled(ONES, -1)}, r"label_lower_bound.*y\[17\] is -1"),
+        (AFT, {"label_lower_bound": ONES}, "needs both"),
+        (AFT, bounds(lower=spoiled(ONES, -1)), r"label_lower_bound\[17\] is -1"),
+        (AFT, bounds(lower=spoiled(ONES, 2)), r"below its lower.*label_upper_bound\[17\] is 1"),
+        (AFT, bounds(0 * ONES, spoiled(ONES, 0)), r"time 0.*label_upper_bound\[17\] is 0"),
+    ],
+)
+def test_rows_that_do_not_suit_the_objective_or_metric(params, fields, message):
+    data = gb.DMatrix(X, **fields)
+    with pytest.raises(ValueError, match=message):
+        gb.train(params, data, 1, [(data, "train")])
+
+
+def test_an_evaluation_set_needs_every_column_of_labels():
+    with pytest.raises(ValueError, match=r"v's y has 1 column.*2 output"):
+        gb.train({}, gb.DMatrix(X, TWO), evals=[(gb.DMatrix(X, Y), "v")])

@@ -111,7 +111,7 @@ class RowInfo:
 
     def _read(self, name: str, values: Any) -> NDArray[Any] | None:
         _require_field(name)
-        if values is None or (self.n_rows and getattr(values, "shape", None) == (0,)):
+        if values is None or (self.n_rows and _is_empty(values)):
             return None
         if name == "label":
             return read_labels(values, self.n_rows)
@@ -176,6 +176,10 @@ class RowInfo:
         return Labelled(
             self.n_rows, labels, weights, self.base_margin, lower, upper, starts, group_weights
         )
+
+
+def _is_empty(values: Any) -> bool:
+    return not values if isinstance(values, list) else getattr(values, "shape", None) == (0,)
 
 
 def _require_field(name: str) -> None:
