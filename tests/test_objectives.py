@@ -42,7 +42,7 @@ CASES = {
     "fractions": case("reg:logistic", losses.sigmoid(Y)),
     "two labels": case("binary:logistic", PAIR > 0.5, scale_pos_weight=3),
     "raw": case("binary:logitraw", Y > 0.5),
-    "hinge": case("binary:hinge", Y > 0.5),
+    "hinge": case("binary:hinge", Y > 0.5, eta=1),
     "classes": case("multi:softmax", np.digitize(Y, [0, 1]), num_class=3),
     "soft classes": case("multi:softprob", losses.softmax(np.column_stack([PAIR, SIGNAL]))),
     "normal": case("survival:aft", TIMES),
