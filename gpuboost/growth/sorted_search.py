@@ -10,12 +10,20 @@ from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.bins import Bins
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.growth.sampling import State
+from gpuboost.objectives import Objective, find_objective
 from gpuboost.sorting import Sorter
 
 METHODS = {"exact": "kExact", "approx": "kApprox", "local": "kLocal"}
 MAX_BIN = 256  # for the bins beside the values, which serve medians and categorical features
 _SORTED_AT_ONCE = 2**22  # values, or one column
 _SORTER_BYTES = 24  # for each value
+
+
+def is_needed(params: Mapping[str, Any], objective: Objective) -> bool:
+    """Squared error's h never changes, so its approx needs only one set of quantiles: hist's."""
+    if params["tree_method"] == "approx" and objective is find_objective("reg:squarederror"):
+        return False
+    return params["tree_method"] in METHODS
 
 
 def with_values(backend: Backend, bins: Bins, table: Table) -> Bins:

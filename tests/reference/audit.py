@@ -34,19 +34,22 @@ def rounding(values):
 
 
 def audit_model(model, X, y, weights, params, thresholds):
-    """`thresholds` lists each feature's candidates. Returns the margins after each round."""
+    """Returns the margins after each round.
+
+    `thresholds` lists each feature's candidates, or is a function of (X, h, rows) that does.
+    """
     params = DEFAULTS | params
     objective, n_outputs = params["objective"], params["num_class"]
     base = losses.base_margins(objective, y, weights, n_outputs, params["base_score"])
     assert_close(model.base_margins, base, rtol=1e-9, atol=1e-12)
 
-    bins = binning.bin_table(X, thresholds)
+    propose = thresholds if callable(thresholds) else lambda *_: thresholds
     z, history = np.tile(model.base_margins, (len(X), 1)), []
     for t, tree in enumerate(trees.each_tree(model.forest)):
         k = t % n_outputs
         if k == 0:
             g, h = losses.derivatives(objective, y, z, weights)
-        _TreeAudit(X, bins, thresholds, g[:, k], h[:, k], params).check(tree)
+        _TreeAudit(X, propose, g[:, k], h[:, k], params).check(tree)
         z[:, k] += trees.leaf_values(tree, X)
         if k == n_outputs - 1:
             history.append(z.copy())
@@ -54,8 +57,9 @@ def audit_model(model, X, y, weights, params, thresholds):
 
 
 class _TreeAudit:
-    def __init__(self, X, bins, thresholds, g, h, params):
-        self.X, self.bins, self.thresholds, self.params = X, bins, thresholds, params
+    def __init__(self, X, propose, g, h, params):
+        self.X, self.params = X, params
+        self.thresholds = lambda rows: propose(X, h, rows)
         self.values = np.column_stack([g, h, rounding(g), rounding(h)])
         # The product takes a gain this far below a typical row's g^2 / h for noise.
         typical_g = np.abs(g).sum() / max(np.count_nonzero(g), 1)
@@ -85,7 +89,7 @@ class _TreeAudit:
         assert eta * min(corners) <= node["value"] <= eta * max(corners), "wrong value"
 
     def check_split(self, node, rows, total):
-        known = self.thresholds[node["feature"]]
+        known = self.thresholds(rows)[node["feature"]]
         assert node["threshold"] == -np.inf or node["threshold"] in known, "not a candidate"
         goes_left = trees.goes_left(node, self.X[rows])
         sides = [self.values[part].sum(axis=0) for part in (rows[goes_left], rows[~goes_left])]
@@ -100,7 +104,7 @@ class _TreeAudit:
 
     def surest_gain(self, rows, total):
         """A gain that some split of these rows brings however they are rounded."""
-        bins = self.bins[rows]
+        bins = binning.bin_table(self.X[rows], self.thresholds(rows))
         hist = splits.histogram(bins, self.values[rows], bins.max() + 1)
         left = splits.left_sums(hist).reshape(-1, 4)
         right = total - left

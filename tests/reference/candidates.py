@@ -1,0 +1,32 @@
+"""The thresholds that each sorted method offers a node. Rows with h = 0 are not in the tree."""
+
+import numpy as np
+
+LARGEST = np.finfo(np.float64).max
+
+
+def cuts(x, h, n_buckets, n_distinct):
+    """A midpoint wherever the bucket changes, where a value's bucket is that of its first row."""
+    x = x.astype(np.float64).clip(-LARGEST, LARGEST)
+    present = (h > 0) & ~np.isnan(x)
+    values, inverse = np.unique(x[present], return_inverse=True)
+    below, above = values[:-1], values[1:]
+    middle = below / 2 + above / 2
+    middle = np.where(middle > below, middle, above)
+    if len(middle) == 0 or min(np.count_nonzero(h), n_distinct) <= n_buckets:
+        return middle
+    mass = np.bincount(inverse, h[present])
+    buckets = np.floor(n_buckets * (mass.cumsum() - mass) / mass.sum() + 1e-9)
+    return middle[np.diff(buckets) > 0]
+
+
+def proposer(method, max_bin=256):
+    """For `audit_model`."""
+    n_buckets = np.inf if method == "exact" else max_bin - 1
+
+    def propose(X, h, rows):
+        rows = slice(None) if method == "approx" else rows
+        counts = [len(np.unique(x[~np.isnan(x)])) for x in X.T]
+        return [cuts(x[rows], h[rows], n_buckets, n) for x, n in zip(X.T, counts, strict=True)]
+
+    return propose
