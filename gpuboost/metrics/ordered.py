@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.data import domains
 from gpuboost.data.labels import Labelled
 from gpuboost.metrics.base import Metric, Scorer
 from gpuboost.objectives.base import Objective, Params
@@ -134,7 +135,7 @@ class Area(Metric):
                     f'labels, but y has {len(grades):,}. Round them, or use "ndcg".'
                 )
             return [(0, "kOneGrade", grade) for grade in grades[min(1, len(grades) - 1) :]]
-        data.require_probabilities("y", f'eval_metric="{self.name}" needs labels in [0, 1]')
+        domains.probabilities(data, "y", f'eval_metric="{self.name}"')
         return [(k, "kByLabel", 0) for k in outputs]
 
     def scorer(

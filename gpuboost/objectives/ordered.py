@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import Buffer, Step, abi
 from gpuboost.data.labels import Labelled
-from gpuboost.objectives.base import Objective, Params
+from gpuboost.objectives.base import Objective, Params, given_base
 from gpuboost.queries import (
     ALL_ROWS,
     DEFAULT_TOP,
@@ -32,7 +32,7 @@ class Ordered(Objective):
     """Its loss doesn't change when all margins shift alike, so they start at 0."""
 
     def base_margins(self, targets: Targets, params: Params) -> NDArray[np.float64]:
-        given = None
+        given = given_base(self.link, params, 1)
         return np.zeros(1) if given is None else given
 
 

@@ -23,9 +23,7 @@ KERNEL(find_risks, 256, Survival s, const double* margins) {
   const int length = s.at_risk.length;
   for_each_index(divide_up(length, kLanes), [&](int group) {
     const int first = group * kLanes;
-    double gathered[kLanes];
-    for (int i = 0; i < kLanes; ++i) gathered[i] = cox_margin(s, margins, lesser(first + i, length - 1));
-    const Real z = load(gathered);
+    const Real z = gather([&](int i) { return cox_margin(s, margins, lesser(first + i, length - 1)); });
     const Whole level = to_whole(z * (1 / kLevelMargin));
     const Real power = exponential(z - to_real(level) * kLevelMargin);
     for (int i = 0; i < kLanes && first + i < length; ++i)

@@ -17,7 +17,6 @@ KERNEL(line_up_rows, 32, Lambdas s, const double* margins, const double* gains, 
     for (int place = begin + threadIdx.x; place < end; place += blockDim.x) {
       const int row = s.order[place];
       s.margins[place] = margins[row], s.gains[place] = gains[row];
-      s.powers[place] = lane(exponential(splat(margins[row] - highest)), 0);
       const double discount = discounts[place - query.begin];
       s.falls[place] = discount;
       if (s.measure == kAveragePrecision) {
@@ -26,6 +25,11 @@ KERNEL(line_up_rows, 32, Lambdas s, const double* margins, const double* gains, 
       }
       for (int k = 0; k < 3; ++k) s.sums[3LL * place + k] = 0;
       if (places) places[row] = place;
+    }
+    for (int first = begin + threadIdx.x * kLanes; first < end; first += blockDim.x * kLanes) {
+      const Real z = gather([&](int i) { return margins[s.order[lesser(first + i, end - 1)]]; });
+      const Real powers = exponential(z - highest);
+      for (int i = 0; i < kLanes && first + i < end; ++i) s.powers[first + i] = lane(powers, i);
     }
   });
 }

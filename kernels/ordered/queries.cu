@@ -19,11 +19,11 @@ template <class Visit> __device__ inline void for_each_query_tile(const Queries&
   }
 }
 
-// first, first + 1, ...
-__device__ inline Whole counting_from(i64 first) {
-  i64 numbers[kLanes];
-  for (int i = 0; i < kLanes; ++i) numbers[i] = first + i;
-  return load(numbers);
+// The lanes value(0), value(1), ...
+template <class Value> __device__ inline auto gather(Value value) {
+  decltype(value(0)) values[kLanes];
+  for (int i = 0; i < kLanes; ++i) values[i] = value(i);
+  return load(values);
 }
 
 KERNEL(rank_short_queries, 32, Queries q, const double* scores, int* order) {
@@ -35,7 +35,7 @@ KERNEL(rank_short_queries, 32, Queries q, const double* scores, int* order) {
     __syncthreads();
     for (int first = begin - query.begin + threadIdx.x * kLanes; first < end - query.begin;
          first += blockDim.x * kLanes) {
-      const Whole own = load(keys + first), index = counting_from(first);
+      const Whole own = load(keys + first), index = gather([&](i64 i) { return first + i; });
       Whole rank{};
       for (int i = 0; i < first; ++i) rank = keys[i] <= own ? rank + 1 : rank;
       for (int i = first; i < lesser(first + kLanes, size); ++i)
@@ -47,7 +47,7 @@ KERNEL(rank_short_queries, 32, Queries q, const double* scores, int* order) {
   });
 }
 
-// `places` lists those of the long queries, and `rows` their rows.
+// `rows` lists the rows of the long queries, and `places` below their places.
 KERNEL(key_by_score, 256, Sorter s, const int* rows, const double* scores) {
   for_each_index(s.length, [&](int i) { s.keys[i] = sort_key(-scores[rows[i]]), s.payloads[i] = rows[i]; });
 }

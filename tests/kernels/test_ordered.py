@@ -65,7 +65,7 @@ def gradients(new_backend, objective, data, round_number=0, **params):
 def score(new_backend, metric, data, objective="binary:logistic", **params):
     objective = find_objective(objective)
     with new_backend() as backend:
-        scorer = find_metrics([metric], objective)[0].scorer(
+        scorer = find_metrics([metric], objective, {})[0].scorer(
             start(backend, data), objective, with_defaults(params), backend.zeros(1, "Counters"), 1
         )
         backend.record_steps(scorer.steps)(2)
@@ -275,6 +275,12 @@ def test_aucpr_within_queries_matches_xgboost(new_backend):
     y, z, _, _ = queries(MIXED_SIZES)
     found = score(new_backend, "aucpr", labelled(y, z, None, MIXED_SIZES))
     assert_close(found, xgboost_score("aucpr", y, z, "rank:map", group=MIXED_SIZES), rtol=1e-6)
+
+
+def test_auc_of_many_rows(new_backend):
+    """Enough for three levels of totals in a scan."""
+    y, z, _, _ = queries([33_000])
+    assert_close(score(new_backend, "auc", labelled(y, z)), roc_auc_score(y, z), rtol=1e-12)
 
 
 # ---- Everything at once ----
