@@ -56,6 +56,20 @@ def test_a_tree_is_xgboosts(objective, grouped):
     assert found[0][1] == {name: pytest.approx(x, rel=1e-4) for name, x in found[1][1].items()}
 
 
+@pytest.mark.parametrize("objective", ["rank:ndcg", "rank:map"])
+@pytest.mark.parametrize("method", ["mean", "topk"])
+@pytest.mark.parametrize("named", [{}, {"eval_metric": "ndcg"}])
+def test_metrics_cover_the_rows_that_xgboosts_do(objective, method, named):
+    X, score = table(100)
+    params = {"objective": objective, "eta": 0, "lambdarank_pair_method": method} | named
+    params["lambdarank_num_pair_per_sample"] = 5
+    ours, theirs = (
+        fit(params, library.DMatrix(X, score > 3), 1, library=library)[1]
+        for library in (gb, xgboost)
+    )
+    assert ours == {name: pytest.approx(scores) for name, scores in theirs.items()}
+
+
 @pytest.mark.parametrize("objective", ["rank:ndcg", "survival:cox"])
 def test_a_continued_fit_equals_a_whole_one(objective):
     X, score = table()

@@ -71,7 +71,8 @@ class TopRanks(Metric):
         _require_one_output(self, targets)
         if self.kind == "kDiscountedGain" and exp_gain:
             self.check_labels(data, "y", exp_gain)
-        top = self.top or (DEFAULT_TOP if params["lambdarank_pair_method"] == "topk" else ALL_ROWS)
+        is_uncut_default = params["lambdarank_pair_method"] == "mean" and not params["eval_metric"]
+        top = self.top or (ALL_ROWS if is_uncut_default else DEFAULT_TOP)
         queries = Queries(backend, data)
         measure = Measure(queries, self.kind, gains_of(data, self.kind, exp_gain))
         order, parts = queries.new_order(), backend.empty(queries.count, "double")
