@@ -28,6 +28,8 @@ SET = np.dtype(
     ]
 )
 
+ENCODING_COLUMNS = 16  # the most that one encoding may have
+
 Category = str | int | float
 
 

@@ -21,13 +21,11 @@ from gpuboost.data.bins import Bins
 from gpuboost.data.categories import numbered
 from gpuboost.data.columns import Columns
 from gpuboost.data.cuts import SAMPLE_ROWS, cut_feature, sample_rows
-from gpuboost.forest import Encoding
+from gpuboost.forest import ENCODING_COLUMNS, Encoding
 from gpuboost.objectives.base import Objective, Params
 from gpuboost.tallies import Targets
 
 PRIOR_ROWS = (0.5, 100)  # the least and the most, in rows of mean h
-MOST_OUTPUTS = 16  # that get a statistic: those with the highest base, so the commonest classes
-_MOST_BINS = 256
 
 
 def with_statistics(
@@ -47,7 +45,8 @@ def with_statistics(
         return list(sets)
     gh = backend.empty(targets.margins.size, "Pair")
     backend.record_steps(objective.gradients(targets, params, gh, backend.zeros(1, "Counters")))(1)
-    outputs = np.sort(np.argsort(-base_margins, kind="stable")[:MOST_OUTPUTS]).tolist()
+    commonest_first = np.argsort(-base_margins, kind="stable")  # if the outputs are classes
+    outputs = sorted(commonest_first[:ENCODING_COLUMNS].tolist())
     pairs = [gh[k * targets.stride : (k + 1) * targets.stride] for k in outputs]
     weights, n_rows = targets.struct["weights"], int(np.count_nonzero(targets.data.weights))
 
@@ -132,7 +131,7 @@ def _codes(sums: NDArray[np.int64], n_rows: int) -> tuple[NDArray[np.uint8], int
     if len(cells) > SAMPLE_ROWS:
         cells = cells[sample_rows(len(cells), SAMPLE_ROWS)]
     mass = 1 + (h.ravel()[cells] * (2**30 / h_all)).astype(np.int64)
-    cuts = cut_feature(statistics.ravel()[cells], mass, _MOST_BINS, is_sample=False)
+    cuts = cut_feature(statistics.ravel()[cells], mass, abi.constants()["kBins"], is_sample=False)
     codes = np.zeros(is_known.shape, np.uint8)
     codes[is_known] = 1 + cuts.thresholds.searchsorted(statistics[is_known], "right")
     return codes, 1 + int(cuts.thresholds.searchsorted(cuts.median, "right"))

@@ -84,8 +84,8 @@ def test_many_levels_part_at_the_best_place_in_their_order(new_backend, n_levels
 def test_the_trees_are_xgboosts(levels, objective):
     X, y = table(4000, levels, missing=0)
     X[:, 1], y = X[:, 1].round(), y if objective.startswith("reg") else y > 0
-    params = {"objective": objective, "max_depth": 3, "base_score": 0.5}
-    data = xgboost.DMatrix(X, y, feature_types=TYPES, enable_categorical=True)
+    params = {"objective": objective, "max_depth": 3, "base_score": 0.5, "nthread": 1}
+    data = xgboost.DMatrix(X, y, feature_types=TYPES, enable_categorical=True, nthread=1)
     expected = xgboost.train(params, data, 5).predict(data)
     assert_close(gb.train(params, matrix(X, y), 5).predict(X), expected, rtol=0, atol=1e-4)
 
@@ -110,7 +110,7 @@ def test_every_build_gives_the_same_bytes_and_walks_as_the_file_says(new_backend
     booster = train_on(new_backend(), params, data, 2, evals, evals_result=scores)
     assert_same_model(booster, train_on(CpuBackend(1), params, data, 2))
     model = booster.model
-    assert len(np.unique(model.forest.sets["encoding"])) >= 1
+    assert len(model.forest.sets)
 
     expected = categories.margins(model.forest, model.base_margins, new_X)
     with new_backend() as backend:
@@ -195,7 +195,7 @@ def test_held_out_labels_do_not_reach_a_folds_model():
 
 
 def test_only_the_commonest_classes_get_a_statistic(monkeypatch):
-    monkeypatch.setattr(target_statistics, "MOST_OUTPUTS", 2)
+    monkeypatch.setattr(target_statistics, "ENCODING_COLUMNS", 2)
     x = np.arange(3000) % 300
     y = np.digitize(x, [20, 150, 170])
     data = gb.DMatrix(x[:, None], y, feature_types=["c"])

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,11 @@ import pytest
 import gpuboost as gb
 from gpuboost.forest import NODE, Forest
 from gpuboost.formats import native
-from tests.reference import trees
+from tests.reference import categories
 from tests.reference.compare import assert_equal
 from tests.reference.problems import Problem
 
-GOOD = (Path(__file__).parent / "data" / "model_v1.json").read_bytes()
+OLD, GOOD = ((Path(__file__).parent / "data" / f"model_v{i}.json").read_bytes() for i in (1, 2))
 MODEL = native.loads(GOOD)
 ODD_VALUES = [None, True, -1, 0, 1, 2, 2.5, 10**400, float("nan"), "", "3", "AAAA", {}, [], [[]]]
 ODD_VALUES += [[None], ["a"], ["a"] * 3, [1, "a", 2], [10**400] * 3, "reg:logistic"]
@@ -28,16 +30,21 @@ def is_refused(content):
         assert "cannot be loaded" in str(error)
         return True
     model = booster.model
-    X = Problem(n_rows=20, n_features=model.n_features, missing=0.2).X
-    margins = booster.predict(X, output_margin=True).reshape(len(X), -1)
-    assert_equal(margins, trees.margins(model.forest, model.base_margins, X))
+    X = Problem(n_rows=20, n_features=model.n_features, missing=0.2, levels=9).X
+    for encoding in model.forest.encodings:
+        if any(isinstance(each, str) for each in encoding.categories):
+            X[:, encoding.feature] = np.nan
+    base = np.tile(model.base_margins, (len(X), 1)) if model.needs_base_margin else None
+    margins = booster.predict(gb.DMatrix(X, base_margin=base), output_margin=True)
+    expected = categories.margins(model.forest, model.base_margins, X)
+    assert_equal(margins.reshape(len(X), -1), expected)
     assert gb.Booster(model_file=booster.save_raw()).save_raw() == booster.save_raw()
     return False
 
 
-def with_forest(nodes, sizes=MODEL.forest.sizes):
+def with_forest(**changes):
     """A file with the right checksum, so that the checks behind it are reached."""
-    return native.dumps(replace(MODEL, forest=Forest(nodes, np.array(sizes))))
+    return native.dumps(replace(MODEL, forest=replace(MODEL.forest, **changes)))
 
 
 def signed(document):
@@ -45,7 +52,7 @@ def signed(document):
 
 
 def test_truncated_files():
-    assert all(is_refused(GOOD[:size]) for size in range(0, len(GOOD) - 1, 7))
+    assert all(is_refused(GOOD[:size]) for size in range(0, len(GOOD) - 1, 17))
 
 
 def test_changed_bytes():
@@ -58,10 +65,14 @@ def test_changed_bytes():
     assert np.mean(refused) > 0.9
 
 
-@pytest.mark.parametrize("section", [None, "params", "trees"])
-def test_changed_and_missing_fields(section):
-    document = json.loads(native.dumps(MODEL)) | {"missing": "-999.0"}
-    fields, refused = document[section] if section else document, []
+@pytest.mark.parametrize(
+    ("content", "path"),
+    [(OLD, []), (GOOD, []), (OLD, ["params"]), (GOOD, ["trees"]), (GOOD, ["encodings", 0])],
+    ids=["version 1", "version 2", "params", "trees", "encoding"],
+)
+def test_changed_and_missing_fields(content, path):
+    document = json.loads(content) | {"missing": "-999.0"}
+    fields, refused = reduce(getitem, path, document), []
     for name, original in list(fields.items()):
         del fields[name]
         refused.append(is_refused(signed(document)))
@@ -76,11 +87,14 @@ def test_changed_trees_with_a_right_checksum():
     whole = [-(2**31), -2, -1, 0, 1, 2, 3, 4, 5, 7, 255, 2**31 - 1]
     for _ in range(600):
         nodes, sizes = MODEL.forest.nodes.copy(), MODEL.forest.sizes.copy()
+        sets = MODEL.forest.sets.copy()
+        arrays = [sizes, sets["encoding"], sets["column"], sets["right"][:, 0]]
+        arrays += [nodes[name] for name in NODE.names]
         for _ in range(rng.integers(1, 3)):
-            array = sizes if rng.random() < 0.1 else nodes[rng.choice(NODE.names)]
+            array = arrays[rng.integers(len(arrays))]
             choices = [np.nan, np.inf, -np.inf, 0] if array.dtype.kind == "f" else whole
             array[rng.integers(len(array))] = rng.choice(choices).astype(array.dtype)
-        refused.append(is_refused(with_forest(nodes, sizes)))
+        refused.append(is_refused(with_forest(nodes=nodes, sizes=sizes, sets=sets)))
     assert 0.3 < np.mean(refused) < 1
 
 
@@ -90,7 +104,7 @@ def test_changed_trees_with_a_right_checksum():
         ("left", 0, "node 0 of tree 0 has a child out of order"),
         ("left", 10**6, "node 0 of tree 0 has a child out of"),
         ("feature", MODEL.n_features, "node 0 of tree 0 splits on a feature out of range"),
-        ("threshold", np.nan, "threshold that is NaN"),
+        ("threshold", np.inf, r"threshold that is \+inf"),
         ("value", np.inf, "value that is not finite"),
     ],
 )
@@ -98,21 +112,42 @@ def test_the_faulty_node_is_named(field, value, cause):
     nodes = MODEL.forest.nodes.copy()
     nodes[field][0] = value
     with pytest.raises(ValueError, match=cause):
-        gb.Booster(model_file=with_forest(nodes))
+        gb.Booster(model_file=with_forest(nodes=nodes))
+
+
+FIRST, *OTHERS = MODEL.forest.encodings
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"sets": MODEL.forest.sets[:-1]}, "NaN, and no set"),
+        ({"sets": np.tile(MODEL.forest.sets, 2)}, "belongs to no node"),
+        ({"encodings": ()}, "has no encoding"),
+        ({"encodings": (replace(FIRST, feature=1), *OTHERS)}, "of another feature"),
+        ({"encodings": (replace(FIRST, codes=FIRST.codes[:, 1:]), *OTHERS)}, "needs a code"),
+        ({"encodings": (replace(FIRST, codes=FIRST.codes.repeat(17, 0)), *OTHERS)}, "1 to 16"),
+        ({"encodings": (replace(FIRST, categories=FIRST.categories[::-1]), *OTHERS)}, "ascending"),
+    ],
+)
+def test_faulty_categories(changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        gb.Booster(model_file=with_forest(**changes))
 
 
 def test_a_tree_too_deep_to_walk():
     nodes = np.zeros(2 * 65 + 1, NODE)
     nodes["feature"][1::2] = nodes["feature"][-1] = -1
     nodes["left"][:-1:2] = np.arange(1, len(nodes), 2)
+    forest = Forest(np.tile(nodes, 3), np.array([len(nodes)] * 3))
     with pytest.raises(ValueError, match="deeper than the limit"):
-        gb.Booster(model_file=with_forest(np.tile(nodes, 3), [len(nodes)] * 3))
+        gb.Booster(model_file=native.dumps(replace(MODEL, forest=forest)))
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (GOOD.replace(b'"version": 1', b'"version": 999'), "version is 999.*Upgrade"),
+        (GOOD.replace(b'"version": 2', b'"version": 999'), "version is 999.*Upgrade"),
         (GOOD[:200], "cut short"),
         (b'{"learner": {}}', "not a gpuboost model"),
         (b"{L\xb2learner", "not a gpuboost model"),

@@ -5,9 +5,11 @@ import errno
 import json
 import os
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpuboost as gb
@@ -56,6 +58,39 @@ def test_a_version_1_file_still_opens_and_predicts_the_same():
     assert_equal(model.predict(X, output_margin=True), stored["margins"])
     assert_close(model.predict_proba(X), stored["probabilities"], rtol=1e-13)
     assert model.predict(X).tolist() == stored["labels"]
+
+    old = model.get_booster()
+    assert old.model.params["max_depth"] == 3 and old.model.params["subsample"] == 1
+    again = gb.Booster(model_file=old.save_raw())
+    assert_equal(again.predict(X, output_margin=True), stored["margins"])
+    assert (
+        gb.train({}, gb.DMatrix(X, np.arange(len(X)) % 3), 1, xgb_model=old).num_boosted_rounds()
+        == 3
+    )
+
+
+def test_a_version_2_file_still_opens_and_predicts_the_same():
+    """As above. It has string categories in sets, and numeric ones with statistics."""
+    stored = json.loads((DATA / "model_v2_predictions.json").read_text())
+    booster = gb.Booster(model_file=DATA / "model_v2.json")
+    assert_equal(booster.predict(pd.DataFrame(stored["X"]), output_margin=True), stored["margins"])
+    assert booster.model.attributes == {"note": "kept"}
+    assert booster.model.categorical == [0, 2, 3]
+
+
+def test_what_training_knew_is_saved_and_not_sliced(booster):
+    state = {"scores": [0.5, 0.25]}
+    booster.model = replace(
+        booster.model,
+        attributes={"z": "größe", "best_score": "0.25"},
+        needs_base_margin=True,
+        training_state=state,
+    )
+    model = gb.Booster(model_file=booster.save_raw()).model
+    assert model.attributes == booster.model.attributes
+    assert model.needs_base_margin and model.training_state == state
+    part = model.rounds(slice(1, 3))
+    assert (part.n_rounds, part.attributes, part.training_state) == (2, {"z": "größe"}, None)
 
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.data.table import FEATURE_LIMIT
-from gpuboost.forest import NODE, SET, Encoding, Forest, Model
+from gpuboost.forest import ENCODING_COLUMNS, NODE, SET, Encoding, Forest, Model
 from gpuboost.formats.checks import check_forest, expect
 from gpuboost.objectives import find_objective
 
@@ -181,7 +181,10 @@ def _read_encoding(stored: Any) -> Encoding:
     feature, categories, texts = stored["feature"], stored["categories"], stored["codes"]
     expect(_is_list([feature], int), "an encoding's feature must be a whole number")
     expect(_is_list(categories, str, int, float), "categories must be strings or numbers")
-    expect(_is_list(texts, str) and texts, "codes must be one or more strings")
+    expect(
+        _is_list(texts, str) and 1 <= len(texts) <= ENCODING_COLUMNS,
+        f"codes must be 1 to {ENCODING_COLUMNS} strings",
+    )
     codes = [_decode(text, np.dtype(np.uint8)) for text in texts]
     expect(all(len(each) == len(categories) for each in codes), "each category needs a code")
     return Encoding(feature, categories, np.array(codes))
