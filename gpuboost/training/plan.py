@@ -112,7 +112,7 @@ class Plan:
 
     def bin(self, backend: Backend) -> Bins:
         matrix, params = self._train.matrix, self.params
-        if params["tree_method"] in sorted_search.METHODS:
+        if sorted_search.is_needed(params, self.objective):
             # One column for each numeric feature, whatever a QuantileDMatrix was binned with.
             bins = DMatrix.own_bins(matrix, backend, sorted_search.MAX_BIN, params["n_jobs"])
             return sorted_search.with_values(backend, bins, matrix.table).with_rows(backend)
