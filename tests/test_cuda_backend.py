@@ -326,7 +326,9 @@ def test_every_name_and_signature_is_cupys():
     compared = 0
     for path, double in exported():
         original = real(path)
-        if not callable(double):
+        if isinstance(double, property):
+            assert not callable(original), path
+        elif not callable(double):
             assert double == original, path
         elif isinstance(double, type) and issubclass(double, Exception):
             assert issubclass(original, RuntimeError), path

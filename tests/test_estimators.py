@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas
 import pytest
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
@@ -10,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gpuboost as gb
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.callback import EarlyStopping, TrainingCheckPoint
 from tests.models import assert_same_model, fit
 from tests.reference.compare import assert_close, assert_equal
 from tests.reference.problems import Problem
@@ -177,3 +179,152 @@ def test_a_parameter_replaces_its_alias():
 def test_a_setting_outside_the_scope_says_so():
     with pytest.raises(ValueError, match=r"DART.*scope"):
         GPUBoostRegressor(rate_drop=0.5)
+
+
+@each_task
+def test_a_fit_continues_another(kind, objective):
+    p, settings = Problem(objective), {"subsample": 0.7, "random_state": 3}
+    whole = kind(n_estimators=5, **settings).fit(p.X, p.y)
+    first = kind(n_estimators=2, **settings).fit(p.X, p.y)
+    for earlier in first, first.get_booster().save_raw():
+        assert_same_model(
+            kind(n_estimators=3).fit(p.X, p.y, xgb_model=earlier).booster_, whole.booster_
+        )
+    assert_equal(whole.predict(p.X, iteration_range=(0, 2)), first.predict(p.X))
+    assert_equal(whole.apply(p.X, (0, 2)), first.get_booster().predict(p.X, pred_leaf=True))
+
+
+def test_a_continued_classifier_keeps_its_classes(tmp_path):
+    p = Problem("multi:softprob")
+    y, checkpoints = (
+        np.array(["a", "b", "c"])[p.y.astype(int)],
+        TrainingCheckPoint(tmp_path, interval=2),
+    )
+    GPUBoostClassifier(n_estimators=2, callbacks=[checkpoints]).fit(p.X, y)
+    model = GPUBoostClassifier(n_estimators=1)
+    model.fit(p.X[y != "a"], y[y != "a"], xgb_model=checkpoints.latest())
+    assert model.classes_.tolist() == ["a", "b", "c"] and model.score(p.X, y) > 0.7
+    with pytest.raises(ValueError, match=r"classes of the training data, but y\[0\] is 'd'"):
+        model.fit(p.X[:2], ["d", "a"], xgb_model=model)
+
+
+def test_callbacks_serve_one_fit_after_another():
+    p, valid = Problem(), Problem(seed=1)
+    model = GPUBoostRegressor(callbacks=[EarlyStopping(3)])
+    plain = GPUBoostRegressor(early_stopping_rounds=3)
+    fits = [
+        each.fit(p.X, p.y, eval_set=[(valid.X, valid.y)]).booster_ for each in (plain, model, model)
+    ]
+    assert len({bytes(each.save_raw()) for each in fits}) == 1
+
+
+def test_base_margins_reach_training_evaluation_and_prediction():
+    p, model = Problem(), GPUBoostRegressor(n_estimators=3)
+    offset = p.X[:, 2]
+    model.fit(p.X, p.y, base_margin=offset, eval_set=[(p.X, p.y)], base_margin_eval_set=[-offset])
+    errors = model.predict(p.X, base_margin=-offset) - p.y
+    assert model.evals_result()["validation_0"]["rmse"][-1] == pytest.approx(
+        np.mean(errors**2) ** 0.5
+    )
+    shifted = GPUBoostRegressor(n_estimators=3, base_score=0).fit(p.X, p.y - offset)
+    assert_close(model.predict(p.X, base_margin=offset), shifted.predict(p.X) + offset, atol=1e-5)
+    with pytest.raises(ValueError, match="or zeros"):
+        model.predict(p.X)
+
+
+def test_feature_types_make_numbers_categories():
+    X = np.arange(400).reshape(-1, 1) % 20
+    model = GPUBoostRegressor(n_estimators=1, max_depth=1, eta=1, feature_types=["c"])
+    assert model.fit(X, X[:, 0] % 2).score(X, X[:, 0] % 2) > 0.99
+
+
+@pytest.mark.parametrize("kind", [GPUBoostRegressor, GPUBoostClassifier])
+def test_each_column_of_labels_gets_its_own_model(kind):
+    p, loaded = Problem(), kind()
+    y = np.column_stack([p.y > 0, p.y > 1, p.X[:, 0] > 1]).astype(int)
+    model = kind(n_estimators=3).fit(p.X, y)
+    loaded.load_model(model.get_booster().save_raw())
+    apart = [kind(n_estimators=3).fit(p.X, column).predict(p.X) for column in y.T]
+    assert_close(loaded.predict(p.X), np.column_stack(apart), atol=1e-6)
+    assert model.score(p.X, y) > 0.6
+
+
+def test_class_probabilities_as_labels():
+    p = Problem("multi:softprob")
+    hard = GPUBoostClassifier(n_estimators=3).fit(p.X, p.y)
+    y = np.eye(3)[p.y.astype(int)]
+    named = GPUBoostClassifier(n_estimators=3, objective="multi:softprob").fit(p.X, y)
+    assert_equal(named.predict_proba(p.X), hard.predict_proba(p.X))
+    assert named.score(p.X, y) == hard.score(p.X, p.y)
+    soft = GPUBoostClassifier(n_estimators=3).fit(p.X, np.tile([0.1, 0.7, 0.2], (p.n_rows, 1)))
+    assert_close(soft.predict_proba(p.X[:1]), [[0.1, 0.7, 0.2]], atol=1e-4)
+
+
+@pytest.mark.parametrize("objective", ["binary:logitraw", "binary:hinge", "reg:logistic"])
+def test_every_binary_objective(objective):
+    p = Problem("binary:logistic")
+    y = np.where(p.y, "yes", "no")
+    model = GPUBoostClassifier(n_estimators=8, objective=objective).fit(p.X, y)
+    margins = model.predict(p.X, output_margin=True)
+    assert_equal(model.predict(p.X), np.where(margins > 0, "yes", "no"))
+    expected = 1.0 * (margins > 0) if "hinge" in objective else 1 / (1 + np.exp(-margins))
+    assert_close(model.predict_proba(p.X)[:, 1], expected, atol=1e-12)
+    assert model.score(p.X, y) > 0.85
+
+
+@pytest.mark.parametrize("generator", [np.random.RandomState, np.random.default_rng])
+def test_a_random_generator_gives_each_fit_a_seed(generator):
+    p = Problem()
+    one, other = (
+        GPUBoostRegressor(n_estimators=2, subsample=0.5, random_state=generator(1), n_jobs=-2)
+        for _ in range(2)
+    )
+    first = one.fit(p.X, p.y).predict(p.X)
+    assert_equal(other.fit(p.X, p.y).predict(p.X), first)
+    assert not np.array_equal(one.fit(p.X, p.y).predict(p.X), first)
+
+
+def queries(seed=0):
+    p = Problem("multi:softprob", seed=seed)
+    return p.X, p.y, np.arange(p.n_rows) // 10
+
+
+def test_a_ranker_trains_what_train_does_however_queries_are_given():
+    (X, y, qid), (X_valid, y_valid, _) = queries(), queries(1)
+    weights, sizes, scores = np.arange(30) % 3, [10] * 30, {}
+    sets = [(gb.DMatrix(X_valid, y_valid, qid=qid), "validation_0")]
+    data = gb.DMatrix(X, y, qid=qid, weight=weights)
+    expected = gb.train({"objective": "rank:ndcg"}, data, 4, sets, evals_result=scores).predict(X)
+    frames = [pandas.DataFrame(each, columns=[*"abcd"]).assign(qid=qid) for each in (X, X_valid)]
+    for (table, valid), name, given in [
+        ((X, X_valid), "qid", qid),
+        ((X, X_valid), "group", sizes),
+        (frames, "qid", None),
+    ]:
+        ways = {name: given, f"eval_{name}": [given]}
+        model = clone(gb.GPUBoostRanker(n_estimators=4))
+        model.fit(table, y, sample_weight=weights, eval_set=[(valid, y_valid)], **ways)
+        assert_equal(model.predict(table), expected)
+        assert model.evals_result() == scores
+        (series,) = scores["validation_0"].values()
+        assert model.score(valid, y_valid, **{name: given}) == series[-1]
+
+
+def test_a_rankers_metric_is_called_for_each_query():
+    def top_label(y, margins):
+        return y[margins.argmax()]
+
+    X, y, qid = queries()
+    model = gb.GPUBoostRanker(n_estimators=3, eval_metric=top_label).fit(X, y, qid=qid)
+    tops = y.reshape(30, 10)[range(30), model.predict(X).reshape(30, 10).argmax(axis=1)]
+    weights = np.arange(30)
+    assert model.score(X, y, qid=qid, sample_weight=weights) == np.average(tops, weights=weights)
+
+
+def test_a_ranker_needs_queries_and_a_ranking_objective():
+    X, y, qid = queries()
+    for arguments in {}, {"qid": qid, "eval_set": [(X, y)]}:
+        with pytest.raises(ValueError, match="exactly one of group, qid"):
+            gb.GPUBoostRanker().fit(X, y, **arguments)
+    with pytest.raises(ValueError, match="rank:ndcg"):
+        gb.GPUBoostRanker(objective="reg:squarederror").fit(X, y, qid=qid)

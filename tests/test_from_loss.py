@@ -77,6 +77,21 @@ def test_a_loss_of_residuals_trains_at_any_scale(name, scale):
     assert np.median(np.abs(booster.predict(X) - y)) < 0.12 * scale
 
 
+def test_rows_that_already_fit_do_not_hold_back_the_rest():
+    X, y = smooth_table(1000, 1e5)
+    y = np.maximum(y - 8e5, 0)
+    booster = gb.train({}, gb.DMatrix(X, y), 60, obj=gb.from_loss(OF_RESIDUALS["log cosh"]))
+    assert np.mean(y == 0) > 0.8 and np.abs(booster.predict(X) - y).mean() < 0.3 * y.mean()
+
+
+@pytest.mark.parametrize("loss", [lambda y, z: Abs(exp(z) - y), lambda y, z: Abs(z - log(y))])
+def test_a_flat_loss_with_a_link_of_its_own_trains(loss):
+    X, y = smooth_table(1000, 0.1)
+    y = np.exp(y + 11)
+    booster = gb.train({}, gb.DMatrix(X, y), 40, obj=gb.from_loss(loss))
+    assert np.median(np.abs(booster.predict(X) - np.log(y))) < 0.05
+
+
 @pytest.mark.parametrize("n_outputs", [1, 2])
 def test_squared_error_gives_the_built_in_bytes(n_outputs):
     p, loss = Problem(weighted=True), gb.from_loss(lambda y, z: (z - y) ** 2 / 2)

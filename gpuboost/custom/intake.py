@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Buffer, Launch, abi, arrays
+from gpuboost.backend import Buffer, Launch, arrays
 from gpuboost.backend.base import table_at
 from gpuboost.custom.calling import Rows
 from gpuboost.data.table import as_numbers
@@ -43,15 +43,16 @@ class Intake:
             places = np.zeros(targets.stride, np.int32)  # other rows have weight 0
             places[rows] = np.arange(len(rows))
             self._settings["places"] = backend.upload(places)
+        self._sum_slopes = targets.tally("tally_slopes", gh=gh, found=self._found)
         self._repairs = [
-            *(self._tally("kRootDistance") if has_residuals else ()),
+            *targets.tally("survey_rows", gh=gh, found=self._found),
             self._launch(
                 "floor_hessians",
                 has_residuals=has_residuals,
                 every_row=floors_all,
                 total_weight=targets.total_weight,
             ),
-            self._launch("rescale_pairs", always=floors_all),
+            self._launch("rescale_pairs", has_residuals=has_residuals, every_row=floors_all),
         ]
 
     def take(self, answer: Any, this_round: Callable[[], int]) -> None:
@@ -63,7 +64,7 @@ class Intake:
 
     def imbalance(self, answer: Any) -> NDArray[np.float64]:
         """Each output's sum(g) / sum(|g|), or NaN if that can't be told."""
-        *_, found = self._load(answer, lambda: 0, *self._tally("kSlope"), *self._tally("kPull"))
+        *_, found = self._load(answer, lambda: 0, *self._sum_slopes)
         slopes, pulls = (np.array([*map(total, found[name])]) for name in ("slope", "pull"))
         with np.errstate(all="ignore"):
             return np.where(found["n_bad"] > 0, np.nan, np.where(pulls > 0, slopes / pulls, 0))
@@ -78,10 +79,6 @@ class Intake:
             found=self._found,
             **arguments,
         )
-
-    def _tally(self, term: str) -> list[Launch]:
-        number = abi.constants()[term]
-        return [self._launch("tally_findings", term=number, second=each) for each in (False, True)]
 
     def _load(
         self, answer: Any, this_round: Callable[[], int], *then: Launch
