@@ -102,13 +102,16 @@ struct Shape {
 //   on every row, if the loss is flat:   h = max(|g|, rms g) / d
 //   d = max(|z - y|, (mean sqrt |z - y|)^2 / 4)
 //
-// If margins are not in the labels' units, d = 1 and |h| always counts.
+// If margins are not in the labels' units, |h| always counts and d = 1, which for a flat loss shrinks as
+// 1 / sqrt(1 + round) so that the steps settle.
 KERNEL(floor_hessians, 256, Targets targets, Pair* gh, int has_residuals, int every_row, double total_weight,
-       Findings* found) {
+       const Counters* counters, Findings* found) {
   for (int k = 0; k < targets.n_outputs; ++k) {
     const Shape shape(found[k], has_residuals);
     const bool in_units = shape.in_units, is_flat = shape.is_flat, on_all = is_flat || every_row;
     const double root = total_of(found[k].root_distance) / total_weight;
+    const Real rounds = splat(is_flat ? 1 + counters->first_round + counters->round : 1);
+    const Real least = in_units ? splat(root * root / 4) : 1 / square_root(rounds);
     const double squares = is_flat ? total_of(found[k].flat) + total_of(found[k].curved) : 0;
     const Real rms = square_root(splat(squares / total_weight));
     Whole n_logs{}, log_sum{};
@@ -116,7 +119,7 @@ KERNEL(floor_hessians, 256, Targets targets, Pair* gh, int has_residuals, int ev
       Pair* pair = gh + k * targets.stride + row;
       const Derivatives given = load_pairs(pair);
       const Real weight = load(targets.weights + row), own = is_flat && in_units ? Real{} : magnitude(given.h);
-      const Real d = in_units ? greater(magnitude(residual_of(targets, row, k)), splat(root * root / 4)) : splat(1);
+      const Real d = in_units ? greater(magnitude(residual_of(targets, row, k)), least) : least;
       const Real floored = clamp(greater(magnitude(given.g), weight * rms) / d, own, splat(kLargestFloat));
       const Real h = on_all ? floored : given.h < kLeastFloat ? floored : given.h;
       store(pair, given.g, h);

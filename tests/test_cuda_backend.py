@@ -62,12 +62,12 @@ def assert_violates(machine, message, action):
 def test_rounds_are_graph_launches_with_no_wait_between(machine, monkeypatch):
     boost, seen = Boosting.boost, {}
 
-    def watched(self, n_rounds):
+    def watched(self, n_rounds, rates):
         for batch in (1, 20):
             machine.calls.clear()
             boost(self, batch)
             seen[batch] = [call for call in machine.calls if call != "setDevice"]
-        return boost(self, n_rounds)
+        return boost(self, n_rounds, rates)
 
     monkeypatch.setattr(Boosting, "boost", watched)
     data = gb.DMatrix(X, y)

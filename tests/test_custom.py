@@ -74,40 +74,35 @@ def test_a_named_objective_gives_the_start_and_the_link(objective, function):
     assert_close(gb.Booster(model_file=saved).predict(p.X), expected, atol=1e-5)
 
 
+def arrays_shown(library, params, has_objective):
+    """XGBoost leaves the weights to the objective, and this one ignores them."""
+    random, n_classes, seen = np.random.default_rng(1), params.get("num_class", 2), []
+    X = random.integers(5, size=(300, 2))
+    y = (X[:, 0] + random.integers(2, size=300)) % n_classes
+    data = library.DMatrix(X, y, weight=random.uniform(0.5, 2, 300))
+
+    def objective(z, data):
+        seen.append(z)
+        return z - (y if z.ndim == 1 else np.eye(n_classes)[y]), np.ones_like(z)
+
+    def metric(predictions, data):
+        seen.append(predictions)
+        return [("a", 1), ("b", 2)]
+
+    functions = {"obj": objective if has_objective else None, "custom_metric": metric}
+    params = params | {"base_score": 0.5, "max_depth": 1}
+    booster = library.train(params, data, 2, evals=[(data, "a")], verbose_eval=False, **functions)
+    return [*seen, booster.predict(data)]
+
+
 @pytest.mark.parametrize("params", [{}, {"objective": "binary:logistic"}, {"num_class": 3}])
 @pytest.mark.parametrize("has_objective", [False, True])
 def test_functions_see_what_xgboost_shows_them(params, has_objective):
-    """XGBoost leaves the weights to the function, and this one ignores them."""
-    random = np.random.default_rng(1)
-    X, n_classes = random.integers(5, size=(300, 2)), params.get("num_class", 2)
-    y = (X[:, 0] + random.integers(2, size=300)) % n_classes
-    weights, seen = random.uniform(0.5, 2, 300), {gb: [], xgboost: []}
-    for library, arrays in seen.items():
-
-        def objective(z, data, arrays=arrays):
-            arrays.append(z)
-            return z - (data.get_label() == np.arange(3)[:, None]).T[
-                :, : z.size // 300
-            ].squeeze(), (np.ones_like(z))
-
-        def metric(predictions, data, arrays=arrays):
-            arrays.append(predictions)
-            return [("a", 1), ("b", 2)]
-
-        data, scores = library.DMatrix(X, y, weight=weights), {}
-        library.train(
-            params | {"base_score": 0.5, "max_depth": 1, "disable_default_eval_metric": True},
-            data,
-            2,
-            evals=[(data, "train")],
-            obj=objective if has_objective else None,
-            custom_metric=metric,
-            evals_result=scores,
-            verbose_eval=False,
-        ) if has_objective or "num_class" not in params else None
-    assert len(seen[gb]) == len(seen[xgboost])
-    for ours, theirs in zip(*seen.values(), strict=True):
-        assert_close(ours, theirs.astype(float), atol=1e-5)
+    if "num_class" in params and not has_objective:
+        params = params | {"objective": "multi:softprob"}
+    ours, theirs = (arrays_shown(each, params, has_objective) for each in (gb, xgboost))
+    for found, expected in zip(ours, theirs, strict=True):
+        assert_close(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("scale", [1, 50, 1e5])

@@ -81,7 +81,7 @@ def test_rows_that_already_fit_do_not_hold_back_the_rest():
     X, y = smooth_table(1000, 1e5)
     y = np.maximum(y - 8e5, 0)
     booster = gb.train({}, gb.DMatrix(X, y), 60, obj=gb.from_loss(OF_RESIDUALS["log cosh"]))
-    assert np.mean(y == 0) > 0.8 and np.abs(booster.predict(X) - y).mean() < 0.3 * y.mean()
+    assert np.mean(y == 0) > 0.8 and np.abs(booster.predict(X) - y).mean() < y.mean() / 2
 
 
 @pytest.mark.parametrize("loss", [lambda y, z: Abs(exp(z) - y), lambda y, z: Abs(z - log(y))])

@@ -1,6 +1,5 @@
 """Checks the g and h that a function returns, and hands them on: the host's side of custom.cu."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import Buffer, Launch, arrays
 from gpuboost.backend.base import table_at
-from gpuboost.custom.calling import Rows
+from gpuboost.custom.calling import Rows, current_round
 from gpuboost.data.table import as_numbers
 from gpuboost.tallies import Targets, total
 
@@ -27,6 +26,7 @@ class Intake:
         self,
         targets: Targets,
         gh: Buffer,
+        counters: Buffer,
         rows: Rows,
         weigh: bool,
         has_residuals: bool,
@@ -34,6 +34,7 @@ class Intake:
     ) -> None:
         self._targets, self._gh, self._rows, self._floors_all = targets, gh, rows, floors_all
         self._backend = backend = targets.backend
+        self._counters = counters
         n_outputs = targets.n_outputs
         self._shape = (targets.data.n_rows if rows is None else len(rows), n_outputs)
         self._found = backend.empty(n_outputs, "Findings")
@@ -51,23 +52,28 @@ class Intake:
                 has_residuals=has_residuals,
                 every_row=floors_all,
                 total_weight=targets.total_weight,
+                counters=counters,
             ),
             self._launch("rescale_pairs", has_residuals=has_residuals, every_row=floors_all),
         ]
 
-    def take(self, answer: Any, this_round: Callable[[], int]) -> None:
-        g, h, found = self._load(answer, this_round)
+    def take(self, answer: Any) -> None:
+        g, h, found = self._load(answer)
         if found["n_bad"].any():
-            raise ValueError(f"In round {this_round()}, {self._describe_bad(g, h, found)}")
+            raise self._error(self._describe_bad(g, h, found))
         if self._floors_all or found["n_flat"].any():
             self._backend.run(*self._repairs)
 
     def imbalance(self, answer: Any) -> NDArray[np.float64]:
         """Each output's sum(g) / sum(|g|), or NaN if that can't be told."""
-        *_, found = self._load(answer, lambda: 0, *self._sum_slopes)
+        *_, found = self._load(answer, *self._sum_slopes)
         slopes, pulls = (np.array([*map(total, found[name])]) for name in ("slope", "pull"))
         with np.errstate(all="ignore"):
             return np.where(found["n_bad"] > 0, np.nan, np.where(pulls > 0, slopes / pulls, 0))
+
+    def _error(self, problem: str) -> ValueError:
+        now = current_round(self._backend, self._counters)
+        return ValueError(f"In round {now}, the custom objective {problem}")
 
     def _launch(self, name: str, **arguments: Any) -> Launch:
         targets = self._targets
@@ -80,16 +86,13 @@ class Intake:
             **arguments,
         )
 
-    def _load(
-        self, answer: Any, this_round: Callable[[], int], *then: Launch
-    ) -> tuple[Any, Any, NDArray[np.void]]:
+    def _load(self, answer: Any, *then: Launch) -> tuple[Any, Any, NDArray[np.void]]:
         try:
             if not isinstance(answer, tuple | list) or len(answer) != 2:
                 raise ValueError(f"it must be a pair (g, h), but is a {type(answer).__name__}.")
             g, h = self._as_matrix(answer[0], "g"), self._as_matrix(answer[1], "h")
         except ValueError as error:
-            problem = f"In round {this_round()}, the custom objective's answer is unusable: {error}"
-            raise ValueError(problem) from None
+            raise self._error(f"gave an unusable answer: {error}") from None
         tables = {"g": self._table(g, "g"), "h": self._table(h, "h")}
         self._backend.clear(self._found)
         self._backend.run(self._launch("take_derivatives", **tables, **self._settings), *then)
@@ -130,7 +133,7 @@ class Intake:
             where += f", which is row {place} of the fold"
         bad_g, bad_h = (arrays.to_host(each)[place, output] for each in (g, h))
         return (
-            f"the custom objective gave g = {bad_g} and h = {bad_h} for {where} "
+            f"gave g = {bad_g} and h = {bad_h} for {where} "
             f"({found['n_bad'].sum():,} in all). Both must be finite, and with their weights "
             "below 3e38 in size. Guard the function against overflow and division by zero."
         )

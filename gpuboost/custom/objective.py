@@ -1,14 +1,13 @@
 """An objective whose g and h come from a Python function."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Buffer, Step
-from gpuboost.custom.calling import Caller, Function, Rows, by_row, current_round, require_callable
+from gpuboost.custom.calling import Caller, Function, Rows, by_row, require_callable
 from gpuboost.custom.formula import Loss
 from gpuboost.custom.intake import Intake
 from gpuboost.custom.start import find_start
@@ -74,7 +73,9 @@ class _Custom(Objective):
         usual = self._builtin.base_margins(targets, params)
         if not self._finds_start or params["base_score"] or targets.data.base_margin is not None:
             return usual
-        ask, intake = self._connect(targets, targets.backend.empty(targets.margins.size, "Pair"))
+        backend = targets.backend
+        gh = backend.empty(targets.margins.size, "Pair")
+        ask, intake = self._connect(targets, gh, backend.zeros(1, "Counters"))
         last: dict[bytes, Any] = {}
 
         def imbalance(margins: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -92,21 +93,21 @@ class _Custom(Objective):
     def gradients(
         self, targets: Targets, params: Params, gh: Buffer, counters: Buffer
     ) -> list[Step]:
-        ask, intake = self._connect(targets, gh)
+        ask, intake = self._connect(targets, gh, counters)
 
         def step() -> None:
             answer, self._first_answer = self._first_answer or ask(), None
-            intake.take(answer, partial(current_round, targets.backend, counters))
+            intake.take(answer)
 
         return [step]
 
-    def _connect(self, targets: Targets, gh: Buffer) -> tuple[Function, Intake]:
+    def _connect(self, targets: Targets, gh: Buffer, counters: Buffer) -> tuple[Function, Intake]:
         """What asks the function for g and h, and what takes its answers to `gh`."""
         function, backend = self._function, targets.backend
         has_residuals = self.link == "kIdentity" and targets.data.n_columns == targets.n_outputs
         if not isinstance(function, Loss):
             weigh = getattr(function, "leaves_out_weights", False) is True
-            intake = Intake(targets, gh, self._rows, weigh, has_residuals)
+            intake = Intake(targets, gh, counters, self._rows, weigh, has_residuals)
             return Caller(function, self._matrix, self._rows, targets), intake
         y, z = by_row(targets, targets.struct["labels"]), by_row(targets, targets.margins)
 
@@ -115,4 +116,4 @@ class _Custom(Objective):
                 return function.derivatives(y, z)
 
         floors_all = has_residuals and function.needs_floor
-        return ask, Intake(targets, gh, None, True, has_residuals, floors_all)
+        return ask, Intake(targets, gh, counters, None, True, has_residuals, floors_all)

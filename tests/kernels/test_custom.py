@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gpuboost.backend import abi
 from gpuboost.backend.cpu import CpuBackend
 from gpuboost.custom.intake import Intake
 from gpuboost.data.labels import pad
@@ -14,12 +15,12 @@ N_ROWS = 1333
 
 
 def floored(g, h, residuals, weights, every_row):
-    """The rule in docs/custom-losses.md, for unweighted rows that all count. Also: is it scaled?"""
+    """The rule in docs/custom-losses.md, in round 8, before weights. Also: is it scaled?"""
     is_flat = np.sum((h <= 0) & ((g != 0) | (h != 0))) > np.sum(h > 0)
     in_units = 8 * np.sum(g * residuals < 0) <= np.sum((g != 0) | (h != 0))
     is_flat |= in_units and np.sum(np.where(h <= 0, 1, -1) * weights * g * g) > 0
     typical = np.average(np.sqrt(np.abs(residuals)), weights=weights) ** 2
-    d = np.maximum(np.abs(residuals), typical / 4) if in_units else 1
+    d = np.maximum(np.abs(residuals), typical / 4) if in_units else 1 / 3 if is_flat else 1
     rms = np.sqrt(np.average(g * g, weights=weights)) if is_flat else 0
     floor = np.maximum(0 if is_flat and in_units else np.abs(h), np.maximum(np.abs(g), rms) / d)
     return np.where((h <= 0) | is_flat | every_row, floor, h), is_flat or every_row
@@ -31,9 +32,11 @@ def taken(backend, y, z, weights, rows, answer, every_row):
         targets = Targets(backend, data, y.shape[1])
         backend.copy_in(targets.margins, pad(z).ravel())
         gh = backend.empty(targets.margins.size, "Pair")
-        intake = Intake(targets, gh, rows, True, True, every_row)
+        counters = np.zeros(1, abi.dtype("Counters"))
+        counters["first_round"], counters["round"] = 5, 3
+        intake = Intake(targets, gh, backend.upload(counters), rows, True, True, every_row)
         imbalance = intake.imbalance(answer)
-        intake.take(answer, lambda: 0)
+        intake.take(answer)
         return backend.download(gh).view(np.float32).reshape(y.shape[1], -1, 2), imbalance
 
 
