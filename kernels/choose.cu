@@ -10,6 +10,14 @@ __device__ inline void write_leaf(const Grower& s, const Tree& tree, int at, int
   make_leaf(s, at);
 }
 
+// The bins that go right. Where some nodes need a set all get one, so that a step makes one test.
+__device__ inline void write_set(const Grower& s, const Node& node, const Candidate& best, u32* set) {
+  for (int word = 0; word < kSetWords; ++word) {
+    const u32 above = (u32)(~0ULL << clamp(node.bin + 1 - 32 * word, 0, 32)) | (!word && !node.missing_left);
+    set[word] = best.test == kBySet ? s.candidate_sets[(i64)best.bin * kSetWords + word] : above;
+  }
+}
+
 // Where a branch saw no missing values, they will go the way of the column's median.
 __device__ inline void write_split(const Grower& s, const Tree& tree, int at, Candidate best, double gain, int left) {
   Node& node = s.nodes[at];
@@ -19,12 +27,8 @@ __device__ inline void write_split(const Grower& s, const Tree& tree, int at, Ca
   const bool median_left = best.test == kByValue ? column.median < best.threshold : column.median_bin <= best.bin;
   node.missing_left = best.missing == kMissingUnseen ? median_left : best.missing;
   Route route = route_of(best.column, node.bin, node.missing_left, left);
-  if (best.test == kByValue) route.detail = at + 1, route.is_raw = true, s.forest.thresholds[at + 1] = best.threshold;
-  if (best.test == kBySet) {
-    route.detail = at + 1, route.limit = kBins - 1;
-    for (int word = 0; word < kSetWords; ++word)
-      s.forest.sets[(at + 1LL) * kSetWords + word] = s.candidate_sets[(i64)best.bin * kSetWords + word];
-  }
+  if (best.test == kByValue) route.is_raw = true, s.forest.thresholds[at + 1] = best.threshold;
+  if (s.forest.sets) route.detail = at + 1, write_set(s, node, best, s.forest.sets + (at + 1LL) * kSetWords);
   s.forest.routes[at] = route;
 }
 

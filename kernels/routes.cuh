@@ -14,8 +14,8 @@ template <Test kRarest> struct Router {
   __device__ bool goes_right(const Route& route, i64 row) const {
     const i64 cell = route.column * bins.stride + row;
     const u8 bin = bins.by_column[cell];
-    bool right = (u8)(bin - route.shift) > route.limit;
-    if (kRarest >= kBySet) right |= forest.sets[(i64)route.detail * kSetWords + bin / 32] >> bin % 32 & 1;
+    if (kRarest == kByBin) return (u8)(bin - route.shift) > route.limit;
+    const u32 right = forest.sets[(u64)(u32)route.detail * kSetWords + bin / 32] >> bin % 32 & 1;
     if (kRarest < kByValue) return right;
     const double x = bins.values[cell];
     const bool above = (x >= forest.thresholds[route.detail]) | ((x != x) & route.shift);

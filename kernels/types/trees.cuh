@@ -5,8 +5,9 @@ constexpr int kSetWords = 8;  // a set has one bit for each bin
 
 // How a node sends a row on. A leaf leads to itself. Other rows go right if
 //
-//   u8(bin - shift) > limit, or the bin is in sets[detail]        unless the node is raw
-//   value >= thresholds[detail], or it is NaN and shift is 1      if it is
+//   u8(bin - shift) > limit                                     in a forest without sets
+//   the bin is in sets[detail]                                  in one with sets
+//   value >= thresholds[detail], or it is NaN and shift is 1    if the node is raw
 struct alignas(16) Route {
   int column, left;  // the right child is left + 1
   int detail;
