@@ -56,7 +56,7 @@ def test_a_tree_is_xgboosts(objective, grouped):
     assert found[0][1] == {name: pytest.approx(x, rel=1e-4) for name, x in found[1][1].items()}
 
 
-@pytest.mark.parametrize("objective", ["rank:ndcg", "rank:map"])
+@pytest.mark.parametrize("objective", ["rank:ndcg", "rank:map", "rank:pairwise"])
 @pytest.mark.parametrize("method", ["mean", "topk"])
 @pytest.mark.parametrize("named", [{}, {"eval_metric": "ndcg"}])
 def test_metrics_cover_the_rows_that_xgboosts_do(objective, method, named):

@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -71,8 +72,9 @@ class TopRanks(Metric):
         _require_one_output(self, targets)
         if self.kind == "kDiscountedGain" and exp_gain:
             self.check_labels(data, "y", exp_gain)
-        is_uncut_default = params["lambdarank_pair_method"] == "mean" and not params["eval_metric"]
-        top = self.top or (ALL_ROWS if is_uncut_default else DEFAULT_TOP)
+        follows_pairs = self.name == "ndcg" and not params["eval_metric"]  # as in XGBoost
+        is_uncut = follows_pairs and params["lambdarank_pair_method"] == "mean"
+        top = self.top or (ALL_ROWS if is_uncut else DEFAULT_TOP)
         queries = Queries(backend, data)
         measure = Measure(queries, self.kind, gains_of(data, self.kind, exp_gain))
         order, parts = queries.new_order(), backend.empty(queries.count, "double")
@@ -149,6 +151,7 @@ class Area(Metric):
         classes, areas, mean = (Scan(backend, n) for n in (queries.length,) * 2 + (n_ratios,))
         parts, wholes, positives = (backend.empty(n_ratios, "double") for _ in range(3))
         all_scores, weights = targets.margins, backend.upload(np.resize(queries.weights, n_ratios))
+        labels = cast(Buffer, targets.struct["labels"])
         steps = []
         if objective.is_multiclass:
             all_scores = backend.empty(n_outputs * stride, "double")
@@ -171,7 +174,7 @@ class Area(Metric):
                     "scan_classes",
                     q=q,
                     order=order,
-                    labels=targets.struct["labels"][k * stride if positive == "kByLabel" else 0 :],
+                    labels=labels[k * stride if positive == "kByLabel" else 0 :],
                     weights=targets.struct["weights"],
                     positive=abi.constants()[positive],
                     wanted=wanted,

@@ -151,7 +151,7 @@ class LambdaMart(Ordered):
         if self.kind == "kDiscountedGain":
             change = np.maximum.reduceat(gains[queries.rows], queries.starts[:-1])
         _, bits = np.frexp(sizes * (1 if by_top else n_pairs) * change)
-        return np.ldexp(1.0, np.minimum(_SUM_BITS - bits, 1000))
+        return np.asarray(np.ldexp(1.0, np.minimum(_SUM_BITS - bits, 1000)))
 
 
 class Cox(Ordered):
