@@ -265,6 +265,20 @@ def test_in_cv_functions_see_only_their_fold():
         gb.cv({}, matrix(p), 3, folds=folds, obj=lambda z, data: (z * np.nan, z))
 
 
+def test_several_outputs_may_share_any_label():
+    X, y = smooth_table(300)
+
+    def objective(z, data):
+        return np.stack([z - np.column_stack([y, -y]), np.ones_like(z)])
+
+    with pytest.raises(ValueError, match="set disable_default_eval_metric"):
+        gb.train({"num_class": 2}, gb.DMatrix(X, y), obj=objective)
+    params = {"num_class": 2, "disable_default_eval_metric": True}
+    margins = gb.train(params, gb.DMatrix(X, y), 3, obj=objective).predict(X, output_margin=True)
+    expected = gb.train({"base_score": 0}, gb.DMatrix(X, y), 3).predict(X)
+    assert_equal(margins, np.column_stack([expected, -expected]))
+
+
 def test_settings_that_a_function_would_ignore_are_refused():
     p = Problem("binary:logistic")
     with pytest.raises(ValueError, match="scale_pos_weight has no effect"):

@@ -88,10 +88,12 @@ class Intake:
 
     def _load(self, answer: Any, *then: Launch) -> tuple[Any, Any, NDArray[np.void]]:
         try:
-            if not isinstance(answer, tuple | list) or len(answer) != 2:
-                raise ValueError(f"it must be a pair (g, h), but is a {type(answer).__name__}.")
-            g, h = self._as_matrix(answer[0], "g"), self._as_matrix(answer[1], "h")
-        except ValueError as error:
+            g, h = answer
+        except (TypeError, ValueError):
+            raise self._error(f"gave a {type(answer).__name__}, not a pair (g, h).") from None
+        try:
+            g, h = self._as_matrix(g, "g"), self._as_matrix(h, "h")
+        except (TypeError, ValueError) as error:
             raise self._error(f"gave an unusable answer: {error}") from None
         tables = {"g": self._table(g, "g"), "h": self._table(h, "h")}
         self._backend.clear(self._found)

@@ -14,7 +14,7 @@ from gpuboost.custom.start import find_start
 from gpuboost.data.labels import Labelled
 from gpuboost.matrix import DMatrix
 from gpuboost.objectives import Objective, find_objective
-from gpuboost.objectives.base import Params
+from gpuboost.objectives.base import Params, given_base
 from gpuboost.tallies import Targets
 
 
@@ -60,7 +60,14 @@ class _Custom(Objective):
             raise ValueError(
                 "scale_pos_weight has no effect on a custom objective. Weight the rows instead."
             )
-        self._builtin.check_labels(data, params, name)
+        try:
+            self._builtin.check_labels(data, params, name)
+        except ValueError as error:
+            if params["eval_metric"] or not params["disable_default_eval_metric"]:
+                raise ValueError(
+                    f"{error} A custom objective may have any labels if no built-in metric reads "
+                    "them: set disable_default_eval_metric, and no eval_metric."
+                ) from None
         if isinstance(self._function, Loss):
             data.require_columns(name, "from_loss", data.n_columns)
             if self.is_multiclass or self.count_outputs(data, params) != data.n_columns:
@@ -70,6 +77,11 @@ class _Custom(Objective):
                 )
 
     def base_margins(self, targets: Targets, params: Params) -> NDArray[np.float64]:
+        try:
+            self._builtin.check_labels(targets.data, params, "y")
+        except ValueError:  # so its start would mean nothing
+            given = given_base(self.link, params, targets.n_outputs)
+            return np.zeros(targets.n_outputs) if given is None else given
         usual = self._builtin.base_margins(targets, params)
         if not self._finds_start or params["base_score"] or targets.data.base_margin is not None:
             return usual
@@ -96,8 +108,8 @@ class _Custom(Objective):
         ask, intake = self._connect(targets, gh, counters)
 
         def step() -> None:
-            answer, self._first_answer = self._first_answer or ask(), None
-            intake.take(answer)
+            answer, self._first_answer = self._first_answer, None
+            intake.take(ask() if answer is None else answer)
 
         return [step]
 
