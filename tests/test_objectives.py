@@ -136,6 +136,13 @@ def test_labels_are_exact_survival_times():
     assert_same_model(fit(X, times, params), fit(X, None, params, **bounds))
 
 
+@pytest.mark.parametrize("noise", ["logistic", "extreme"])
+def test_survival_times_converge_with_little_noise(noise):
+    params = {"aft_loss_distribution": noise, "aft_loss_distribution_scale": 0.05}
+    booster = fit(X, np.exp(SIGNAL), {"objective": "survival:aft"} | params, 40)
+    assert_close(booster.predict(X, output_margin=True), SIGNAL, atol=0.15)
+
+
 @pytest.mark.parametrize("name", ["huber", "poisson", "fractions", "raw", "normal"])
 def test_base_score_is_the_prediction_before_any_tree(name):
     params, fields = CASES[name]

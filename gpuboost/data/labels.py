@@ -123,9 +123,6 @@ class Labelled:
         if self.n_columns > most:
             raise ValueError(f"{who} needs one label a row, but {name} has shape {self.y.shape}.")
 
-    def require_probabilities(self, name: str, rule: str) -> None:
-        require((self.y >= 0) & (self.y <= 1), self.y, name, rule)
-
     def label_range(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Of each column, over the rows that have weight."""
         columns, counts = np.atleast_2d(self.labels), self.weights > 0

@@ -109,6 +109,14 @@ class Poisson(Pointwise):
         return super().formula(targets, params) | {"parameter": growth}
 
 
+class FailureTime(Pointwise):
+    def defaults(self, data: Labelled, params: Params) -> dict[str, Any]:
+        """Only the normal's loss curves in both tails. On a straight one, a step has no bound."""
+        if params["aft_loss_distribution"] == "normal":
+            return {}
+        return {"max_delta_step": min(8 * params["aft_loss_distribution_scale"], LARGEST)}
+
+
 class Quantiles(Pointwise):
     """One output for each quantile."""
 
@@ -182,7 +190,7 @@ OBJECTIVES: tuple[Objective, ...] = (
             domains.present, starts.centred_log_frequencies),
     Softmax("multi:softmax", "kSoftmax", "kLikeliestClass", "mlogloss",
             domains.present, starts.centred_log_frequencies),
-    Pointwise("survival:aft", "kFailureTime", "kExponential", "aft-nloglik",
-              domains.times, starts.likeliest_log_time, "aft_loss_distribution_scale"),
+    FailureTime("survival:aft", "kFailureTime", "kExponential", "aft-nloglik",
+                domains.times, starts.likeliest_log_time, "aft_loss_distribution_scale"),
 )
 # fmt: on
