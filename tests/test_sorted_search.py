@@ -102,7 +102,7 @@ def test_candidates_are_hessian_weighted_quantiles(method, objective, max_bin, m
     booster = train(problem, params)
     audit(booster, problem, params)
     for other in set(METHODS) - {method}:
-        with pytest.raises(AssertionError, match="not a candidate|not the best"):
+        with pytest.raises(AssertionError, match=r"not a candidate|not the best"):
             audit(booster, problem, params, other)
 
 
@@ -191,6 +191,14 @@ def test_one_long_list_spans_many_blocks(new_backend, method):
     problem = Problem("binary:logistic", 5000, 1, missing=0.5)
     params = {"tree_method": method, "max_bin": 20, "max_depth": 2}
     audit(train(problem, params, 1, new_backend()), problem, params)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_columns_that_are_constant_in_a_node(new_backend, method):
+    problem = Problem("binary:logistic", 900, 5, levels=2)
+    problem.X[:, 1], problem.X[:, 2] = 7, np.where(problem.X[:, 0], np.nan, problem.X[:, 2])
+    params = {"tree_method": method, "max_depth": 5}
+    audit(train(problem, params, 2, new_backend()), problem, params)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -37,7 +37,9 @@ template <class SizeOf> __device__ inline void add_up_costs(int n_items, SizeOf 
 
 // One block. A branch that can't split counts as empty.
 KERNEL(plan_lists, 256, Grower s, SortedSearch t, int level) {
-  const auto parent_size = [&](int i) { return level ? s.branches[2 * i + 1].end - s.branches[2 * i].begin : s.bins.n_rows; };
+  const auto parent_size = [&](int i) {
+    return level ? s.branches[2 * i + 1].end - s.branches[2 * i].begin : s.bins.n_rows;
+  };
   const auto branch_size = [&](int i) {
     const Branch& branch = s.branches[i];
     return size_of(branch) > 1 && can_split(branch.sums, s.trees[branch.tree].rule) ? size_of(branch) : 0;
@@ -72,7 +74,7 @@ template <bool kWrites>
 __device__ inline int deal_entries(const Entry* from, i64 count, const int* moved, int middle, Entry* to, i64 left,
                                    i64 right) {
   const i64 both = left + right;  // the two cursors add up to this, plus the entries dealt
-  for (i64 base = 0; base < count; base += blockDim.x * kInFlight) {
+  UNROLL for (i64 base = 0; base < count; base += blockDim.x * kInFlight) {
     const i64 first = base + threadIdx.x * kInFlight;
     int places[kInFlight], keys[kInFlight], mine = 0;
     UNROLL for (int k = 0; k < kInFlight; ++k) {
@@ -102,14 +104,17 @@ KERNEL(divide_lists, 32, Grower s, SortedSearch t, int level, int side, int tail
     const Branch& left = left_child(s, level, parent);
     const int first = left.begin, middle = left.end, column = column_in(t, left.tree, slot);
     if (column < 0) return;
-    const Entry* from = (level ? lists_of(s, t, !side, slot) + first : t.order + column * s.bins.stride) + begin;
+    const Entry* from = level ? lists_of(s, t, !side, slot) + first : t.order + column * s.bins.stride;
     const int* moved = level ? t.moved : t.moved + first;
-    if (tails_only) {
-      const int lefts = deal_entries<false>(from, end - begin, moved, middle, nullptr, 0, 0);
+    Entry* to = lists_of(s, t, side, slot);
+    if (const int size = parents.size(parent); is_flat(from, size)) {
+      if (begin == 0) flatten(to + first, middle - first), flatten(to + middle, first + size - middle);
+    } else if (tails_only) {
+      const int lefts = deal_entries<false>(from + begin, end - begin, moved, middle, nullptr, 0, 0);
       if (threadIdx.x == 0) t.tail_lefts[blockIdx.x] = lefts;
     } else {
       const int lefts = parents.sum_before(begin, t.tail_lefts), rights = begin - lefts;
-      deal_entries<true>(from, end - begin, moved, middle, lists_of(s, t, side, slot), first + lefts, middle + rights);
+      deal_entries<true>(from + begin, end - begin, moved, middle, to, first + lefts, middle + rights);
     }
   });
 }

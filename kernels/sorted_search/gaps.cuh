@@ -34,10 +34,12 @@ struct List {
   __device__ List(const Grower& s, const SortedSearch& t, const Branch& branch, int side, int slot)
       : entries(lists_of(s, t, side, slot) + branch.begin), gh(t.gh), column(column_in(t, branch.tree, slot)) {}
 
+  __device__ bool may_split(const Branch& branch) const { return column >= 0 && !is_flat(entries, size_of(branch)); }
+
   // Fills the tile from entries [begin, end), and calls note(i, the tile's gaps through entry begin + i).
   template <class Note> __device__ Running fill(GapTile& tile, int begin, int end, Running done, Note note) const {
     int last_key = begin ? entries[begin - 1].key : 0;
-    for (i64 base = begin; base < end; base += blockDim.x * kInFlight) {
+    UNROLL for (i64 base = begin; base < end; base += blockDim.x * kInFlight) {
       const i64 first = base + threadIdx.x * kInFlight;
       int key = threadIdx.x ? entries[within(first - 1, end)].key : last_key;
       Running steps[kInFlight], mine = {};

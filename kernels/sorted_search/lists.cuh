@@ -15,6 +15,12 @@ __device__ inline Entry* lists_of(const Grower& s, const SortedSearch& t, int si
   return t.lists + ((i64)side * t.n_slots + slot) * s.n_trees * s.bins.stride;
 }
 
+// A list whose keys are all equal offers no split, here or further down. So only its two ends are kept.
+__device__ inline bool is_flat(const Entry* list, int size) { return list[0].key == list[size - 1].key; }
+__device__ inline void flatten(Entry* list, int size) {
+  if (size && threadIdx.x == 0) list[0].key = list[size - 1].key = 0;
+}
+
 __device__ inline int column_in(const SortedSearch& t, int tree, int slot) {
   return t.columns[(i64)tree * t.n_slots + slot];
 }

@@ -7,7 +7,7 @@ KERNEL(sum_list_tails, 32, Grower s, SortedSearch t, int side) {
   lists.for_each([&](int index, int slot, int begin, int end) {
     if (end >= lists.size(index)) return;
     const List list(s, t, s.branches[index], side, slot);
-    if (list.column < 0) return;
+    if (!list.may_split(s.branches[index])) return;
     const Passed tail = list.walk(tile, begin, end, {}, [](int, int) {}, [](int, int, int, const Passed&) {});
     if (threadIdx.x == 0) t.tails[blockIdx.x] = tail;
   });
@@ -35,9 +35,10 @@ KERNEL(merge_into_buckets, 32, Grower s, SortedSearch t) {
   lists.for_each([&](int index, int slot, int begin, int end) {
     const Branch& root = s.branches[index];
     const List list(s, t, root, 1, slot);
-    if (begin == end || list.column < 0) return;
-    const bool has_few = has_few_values(t, root, list.column);
     Entry* to = lists_of(s, t, 0, slot) + root.begin;
+    if (begin == end) return;
+    if (!list.may_split(root)) return flatten(to, begin ? 0 : size_of(root));
+    const bool has_few = has_few_values(t, root, list.column);
     const auto note = [&](int i, int gap) { gap_of[i] = gap; };
     const auto merge = [&](int first, int stop, int n_gaps, const Passed& passed) {
       const Buckets buckets(t.n_buckets, root, passed);
@@ -109,8 +110,7 @@ KERNEL(search_lists, 32, Grower s, SortedSearch t, int side) {
     if (index != current) hand_in(), current = index;
     const Branch& branch = s.branches[index];
     const List list(s, t, branch, side, slot);
-    if (begin == end || list.column < 0 || !allows(s, branch, list.column)) return;
-    if (list.entries[end - 1].key == (begin ? list.entries[begin - 1].key : 0)) return;  // no gap
+    if (begin == end || !list.may_split(branch) || !allows(s, branch, list.column)) return;
     const Judge judge(s, branch);
     const double direction = s.columns[list.column].direction;
     const bool has_buckets = t.method == kLocal && !has_few_values(t, branch, list.column);
@@ -135,7 +135,8 @@ KERNEL(finish_lists, 32, Grower s, SortedSearch t, int level, int n_blocks) {
     const int first = lists.starts[index] * t.n_slots / block_cost;
     const int last = (lists.starts[index + 1] * t.n_slots - 1) / block_cost;
     Candidate best = no_candidate();
-    for (int block = first + threadIdx.x; block <= last; block += blockDim.x) best = better(best, t.found[index + block]);
+    for (int block = first + threadIdx.x; block <= last; block += blockDim.x)
+      best = better(best, t.found[index + block]);
     best = block_best(best);
     if (threadIdx.x) continue;
     if (best.score > -infinity()) {
