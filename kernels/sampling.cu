@@ -70,21 +70,27 @@ KERNEL(draw_rows, 256, Grower s, const Pair* real, double share, int by_size) {
   });
 }
 
-// Lists the columns of the features that each tree has drawn.
+// Lists the wanted columns of the features that the tree has drawn, then -1 up to `room`. Returns their number.
+template <class Wanted>
+__device__ inline int list_drawn(const Grower& s, int tree, Wanted wanted, int* list, int room) {
+  int count = 0;
+  for (int base = 0; base < s.bins.n_columns; base += blockDim.x) {
+    const int column = base + threadIdx.x;
+    const bool drawn = column < s.bins.n_columns && wanted(column) && tree_allows(s, tree, s.columns[column].feature);
+    const auto scan = block_prefix_sum<int>(drawn);
+    if (drawn) list[count + scan.through - 1] = column;
+    count += scan.total;
+  }
+  for (int i = count + threadIdx.x; i < room; i += blockDim.x) list[i] = -1;
+  return count;
+}
+
+// Lists each tree's columns that get histograms.
 KERNEL(draw_columns, 256, Grower s) {
   const int n_groups = s.listed.n_groups;
   for (int t = blockIdx.x; t < s.n_trees; t += gridDim.x) {
     int* list = s.listed.columns + (i64)t * n_groups * kGroup;
-    int count = 0;
-    for (int base = 0; base < s.bins.n_columns; base += blockDim.x) {
-      const int column = base + threadIdx.x;
-      const bool drawn =
-          column < s.bins.n_columns && s.listed.run_bins[column] && tree_allows(s, t, s.columns[column].feature);
-      const auto scan = block_prefix_sum<int>(drawn);
-      if (drawn) list[count + scan.through - 1] = column;
-      count += scan.total;
-    }
-    for (int i = count + threadIdx.x; i < n_groups * kGroup; i += blockDim.x) list[i] = -1;
+    const int count = list_drawn(s, t, [&](int column) { return s.listed.run_bins[column]; }, list, n_groups * kGroup);
     __syncthreads();
     for (int group = threadIdx.x; group < n_groups; group += blockDim.x) {
       int most = 1;

@@ -7,19 +7,9 @@ constexpr int kLeftOut = 0x7fffffff;  // the place of a row that its tree doesn'
 
 // Lists the numeric columns that each tree has drawn, and puts each row in the place of its own number.
 KERNEL(start_lists, 256, Grower s, SortedSearch t) {
-  for (int tree = blockIdx.x; tree < s.n_trees; tree += gridDim.x) {
-    int* list = t.columns + (i64)tree * t.n_slots;
-    int count = 0;
-    for (int base = 0; base < s.bins.n_columns; base += blockDim.x) {
-      const int column = base + threadIdx.x;
-      const bool drawn = column < s.bins.n_columns && !s.columns[column].has_histogram &&
-                         tree_allows(s, tree, s.columns[column].feature);
-      const auto scan = block_prefix_sum<int>(drawn);
-      if (drawn) list[count + scan.through - 1] = column;
-      count += scan.total;
-    }
-    for (int i = count + threadIdx.x; i < t.n_slots; i += blockDim.x) list[i] = -1;
-  }
+  const auto is_sorted = [&](int column) { return !s.columns[column].has_histogram; };
+  for (int tree = blockIdx.x; tree < s.n_trees; tree += gridDim.x)
+    list_drawn(s, tree, is_sorted, t.columns + (i64)tree * t.n_slots, t.n_slots);
   for_each_slice(1, s.n_trees * s.bins.stride, [&](int, int begin, int end) {
     for (int i = begin + threadIdx.x; i < end; i += blockDim.x) t.places[i] = i, t.moved[i] = kLeftOut;
   });
