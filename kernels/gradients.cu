@@ -1,5 +1,6 @@
 // gh[k][r] = weight[r] * (dL/dz_k, d2L/dz_k^2), as two float32. Weight 0 gives zeros, whatever L is.
-KERNEL(compute_gradients, 256, Targets targets, Formula formula, Pair* gh) {
+// Blocks of 128 threads, here and in the tallies, leave registers for the survival loss.
+KERNEL(compute_gradients, 128, Targets targets, Formula formula, Pair* gh) {
   const i64 stride = targets.stride;
   const auto put = [&](i64 row, int k, Real weight, Derivatives d) {
     store(gh + k * stride + row, weight > 0 ? weight * d.g : Real{}, weight > 0 ? weight * d.h : Real{});

@@ -63,7 +63,7 @@ __device__ inline Real time_term(const Formula& formula, const Targets& targets,
 }
 
 // tallies[round] = the weighted sum of the rows' terms, each a mean over outputs. Launched twice.
-KERNEL(tally_terms, 256, Targets targets, Formula formula, int link, int second, Tally* tallies,
+KERNEL(tally_terms, 128, Targets targets, Formula formula, int link, int second, Tally* tallies,
        const Counters* counters) {
   const auto tally = [&](auto term) {
     add_to_tally(tallies[counters ? counters->round : 0], second, targets.stride,

@@ -16,7 +16,7 @@ __device__ inline Real statistic_of(int statistic, const Formula& formula, const
 }
 
 // tallies[k] = the weighted sum of output k's statistic, taken at the value at[k]. Launched twice.
-KERNEL(tally_statistics, 256, Targets targets, Formula formula, int statistic, const double* at, int n_tallies,
+KERNEL(tally_statistics, 128, Targets targets, Formula formula, int statistic, const double* at, int n_tallies,
        int second, Tally* tallies) {
   for (int k = 0; k < n_tallies; ++k)
     add_to_tally(tallies[k], second, targets.stride, [&](i64 row) {

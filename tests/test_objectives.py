@@ -139,7 +139,9 @@ def test_labels_are_exact_survival_times():
 @pytest.mark.parametrize("noise", ["logistic", "extreme"])
 def test_survival_times_converge_with_little_noise(noise):
     params = {"aft_loss_distribution": noise, "aft_loss_distribution_scale": 0.05}
-    booster = fit(X, np.exp(SIGNAL), {"objective": "survival:aft"} | params, 40)
+    booster = fit(
+        X, np.exp(SIGNAL), {"objective": "survival:aft", "min_child_weight": 0} | params, 40
+    )
     assert_close(booster.predict(X, output_margin=True), SIGNAL, atol=0.15)
 
 
