@@ -164,4 +164,4 @@ def _recode(
                 out=bins.by_column[column * bins.stride :],
             )
             backend.run(recode)
-    return bins if old.by_row is None else bins.with_rows(backend)
+    return bins

@@ -1,9 +1,8 @@
 """Bins a table on a device."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +23,7 @@ class Bins:
     columns: Columns
     n_rows: int
     by_column: Buffer
-    by_row: Buffer | None = None  # only growing trees needs this copy
     values: Buffer | None = None  # only trees that split between raw values need these
-    _rows: WeakKeyDictionary[Backend, Buffer] = field(
-        default_factory=WeakKeyDictionary, init=False, compare=False
-    )
 
     @classmethod
     def allocate(cls, backend: Backend, columns: Columns, n_rows: int) -> "Bins":
@@ -45,7 +40,6 @@ class Bins:
     def struct(self) -> dict[str, Any]:
         return {
             "by_column": self.by_column,
-            "by_row": self.by_row,
             "values": self.values,
             "stride": self.stride,
             "n_rows": self.n_rows,
@@ -54,15 +48,7 @@ class Bins:
         }
 
     def with_rows(self, backend: Backend) -> "Bins":
-        """These bins with `by_row`, which is made once for each backend that asks."""
-        if self.by_row is not None:
-            return self
-        if backend not in self._rows:
-            n_rows = self.n_groups * self.stride
-            self._rows[backend] = backend.empty(n_rows * abi.constants()["kGroup"], "u8")
-            struct = self.struct() | {"by_row": self._rows[backend]}
-            backend.run(backend.launch_on_rows("interleave_bins", n_rows, bins=struct))
-        return replace(self, by_row=self._rows[backend])
+        return self
 
     def copy_columns(
         self, backend: Backend, source: "Bins", to: NDArray[np.integer], of: NDArray[np.integer]

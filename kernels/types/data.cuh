@@ -16,7 +16,6 @@ struct Table {
 // Binned values. A column is a feature, or one range of a feature that has more than kBins bins.
 struct Bins {
   u8* by_column;  // [column][stride]
-  u8* by_row;     // [group][stride][kGroup]; training data only
   const double* values;  // [column][stride]; only for trees that split between raw values
   i64 stride;     // n_rows, padded
   int n_rows, n_columns, n_groups;
