@@ -175,3 +175,9 @@ template <class Bin> struct BlockHistogram {
 };
 
 #include "cpu_rank.h"
+
+#ifdef __AVX2__
+#include "cpu_bytes.h"
+#else
+#include "no_head_start.h"
+#endif

@@ -217,3 +217,4 @@ template <class Bin> struct BlockHistogram {
 };
 
 #include "cuda_rank.cuh"
+#include "no_head_start.h"
