@@ -2,27 +2,14 @@
 // from the back. Their order within a child varies from run to run, and no sum depends on it.
 
 constexpr int kPartitionTile = 4096;
-constexpr int kPrefetchBins = 48;
 
-struct PartitionTile {
-  int rows[kPartitionTile], counts[2], places[2];
+struct PartitionTile : TwoEnded<kPartitionTile> {
+  int places[2];
 
   // Places row_at(0 .. count) in to[begin, end), which other blocks are filling too.
   template <class RowAt, class GoesRight>
   __device__ void place(int count, RowAt row_at, GoesRight goes_right, int* to, int begin, int end, Placed& placed) {
-    TwoEnded slots(counts, count);
-    for (int base = 0; base < count; base += blockDim.x * kInFlight) {
-      int own[kInFlight];
-      bool right[kInFlight];
-      UNROLL for (int k = 0; k < kInFlight; ++k) own[k] = row_at(lesser<int>(base + k * blockDim.x + threadIdx.x, count - 1));
-      UNROLL for (int k = 0; k < kInFlight; ++k) right[k] = goes_right(own[k]);
-      UNROLL for (int k = 0; k < kInFlight; ++k) {
-        const bool valid = (int)(base + k * blockDim.x + threadIdx.x) < count;
-        const auto slot = slots.claim(valid, right[k]);
-        if (valid) rows[slot] = own[k];
-      }
-    }
-    const int n_left = slots.count_lefts(), n_right = count - n_left;
+    const int n_left = fill(count, row_at, goes_right), n_right = count - n_left;
     if (threadIdx.x == 0) {
       places[0] = begin + add_atomic(&placed.left, n_left);
       places[1] = end - add_atomic(&placed.right, n_right) - n_right;
@@ -41,12 +28,11 @@ KERNEL(partition_rows, 256, Grower s, int level) {
     for_each_span(s.starts, 1, 0, s.counters->n_forks, [&](int index, int, int begin, int end) {
       Fork& fork = s.forks[index];
       const Route route = s.forest.routes[fork.node];
-      const u8* column = s.bins.by_column + route.column * s.bins.stride;
       for (end = lesser(end, fork.end - fork.begin); begin < end; begin += kPartitionTile) {
         const int* from = rows_of(s, level) + fork.begin + begin;
         const int count = lesser(kPartitionTile, end - begin);
-        const auto row_at = [&](int i) { return prefetch(column + from[lesser(i + kPrefetchBins, count - 1)]), from[i]; };
-        const auto goes_right = [&](int row) { return router.goes_right(route, row); };
+        const auto row_at = [&](int i) { return from[i]; };
+        const auto goes_right = [&](int i) { return router.goes_right(route, from[i]); };
         tile.place(count, row_at, goes_right, rows_of(s, level + 1), fork.begin, fork.end, fork.placed);
       }
     });

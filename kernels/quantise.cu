@@ -102,7 +102,7 @@ KERNEL(quantise, 256, Grower s) {
     if (threadIdx.x == 0) add_atomic(&tree.g, g_sum), add_atomic(&tree.h, h_sum);
 
     int* rows = rows_of(s, 0) + t * s.bins.stride;
-    const auto is_out = [&](int row) { return (gh[row].g | gh[row].h) == 0; };
+    const auto is_out = [&](int i) { return (gh[begin + i].g | gh[begin + i].h) == 0; };
     if (tree.has_all_rows) for (int row = begin + threadIdx.x; row < end; row += blockDim.x) rows[row] = row;
     else for (; begin < end; begin += kPartitionTile)
       tile.place(lesser(kPartitionTile, end - begin), [&](int i) { return begin + i; }, is_out, rows, 0, s.bins.stride,

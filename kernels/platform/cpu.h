@@ -1,6 +1,9 @@
 // The block primitives for one CPU thread: barriers vanish, shared memory is the stack, and lanes
 // are the elements of a SIMD register. cuda.cuh gives the same names to a block of CUDA threads.
 #pragma once
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
 #include <math.h>
 #include <sched.h>
 #include <string.h>
@@ -91,18 +94,38 @@ template <class T> struct Scanned {
 };
 template <class T, class Combine> inline Scanned<T> block_scan(T value, Combine) { return {value, value}; }
 
-// ---- Slot claiming ----
+// ---- Dividing a tile ----
 
-struct TwoEnded {
-  i64 lefts = 0, gap;  // the last free slot is lefts + gap
+// Puts row_at(0 .. count) in a tile: at the back if goes_right(i), or else at the front.
+template <int kTile> struct TwoEnded {
+  int rows[kTile];
 
-  TwoEnded(int*, int size) : gap(size - 1) {}
-  i64 claim(bool, bool right) {
-    const i64 slot = lefts + (gap-- & -(i64)right);  // arithmetic, because a branch would be a coin toss
-    lefts += !right;
-    return slot;
+  // Returns how many are at the front.
+  template <class RowAt, class GoesRight> int fill(int count, RowAt row_at, GoesRight goes_right) {
+    alignas(16) u8 sides[kTile];  // found in a loop of their own, so that many loads overlap
+    _Pragma("GCC unroll 4") for (int i = 0; i < count; ++i) sides[i] = goes_right(i);
+    i64 lefts = 0, i = 0;
+#ifdef __AVX512F__
+    for (; i + 16 <= count; i += 16) {
+      int some[16];
+      for (int k = 0; k < 16; ++k) some[k] = row_at(i + k);
+      const __m512i all = read_lanes<__m512i>(some);
+      const __m512i reversed = _mm512_set_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+      const __mmask16 right = _mm_cmpneq_epi8_mask(read_lanes<__m128i>(sides + i), __m128i{});
+      const int n_right = __builtin_popcount(right);
+      _mm512_mask_storeu_epi32(rows + lefts, 0xffff >> n_right, _mm512_mask_compress_epi32(all, ~right, all));
+      const __m512i rights = _mm512_maskz_permutexvar_epi32(-1, reversed, _mm512_mask_compress_epi32(all, right, all));
+      _mm512_mask_storeu_epi32(rows + count - (i - lefts) - 16, 0xffff0000 >> n_right, rights);
+      lefts += 16 - n_right;
+    }
+#endif
+    for (; i < count; ++i) {
+      const bool right = sides[i];
+      rows[lefts + ((count - 1 - i) & -(i64)right)] = row_at(i);  // arithmetic, because a branch would be a coin toss
+      lefts += !right;
+    }
+    return lefts;
   }
-  int count_lefts() { return lefts; }
 };
 
 // ---- Shared histogram ----

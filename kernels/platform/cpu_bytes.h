@@ -1,6 +1,5 @@
 // What a processor with wide byte instructions does faster than row by row.
 #pragma once
-#include <immintrin.h>
 
 constexpr int kByteLanes = 8 * kLanes;
 typedef u8 Bytes __attribute__((vector_size(kByteLanes)));

@@ -98,29 +98,41 @@ template <class T, class Combine> __device__ inline Scanned<T> block_scan(T valu
   return result;
 }
 
-// ---- Slot claiming ----
+// ---- Dividing a tile ----
 
-// Hands out the slots of a tile: from the front for rows going left, from the back for the rest.
-struct TwoEnded {
-  int* counts;  // shared: lefts, rights
-  int last;
+// Puts row_at(0 .. count) in a shared tile: at the back if goes_right(i), or else at the front.
+template <int kTile> struct TwoEnded {
+  int rows[kTile];
+  int counts[2];  // lefts, rights
 
-  __device__ TwoEnded(int* shared_counts, int size) : counts(shared_counts), last(size - 1) {
+  // Returns how many are at the front. Every thread must call this.
+  template <class RowAt, class GoesRight> __device__ int fill(int count, RowAt row_at, GoesRight goes_right) {
     if (threadIdx.x < 2) counts[threadIdx.x] = 0;
     __syncthreads();
+    for (int base = 0; base < count; base += blockDim.x * kInFlight) {
+      int own[kInFlight];
+      bool right[kInFlight];
+      UNROLL for (int k = 0; k < kInFlight; ++k) {
+        const int i = base + k * blockDim.x + threadIdx.x, at = i < count ? i : count - 1;
+        own[k] = row_at(at), right[k] = goes_right(at);
+      }
+      UNROLL for (int k = 0; k < kInFlight; ++k) {
+        const bool valid = (int)(base + k * blockDim.x + threadIdx.x) < count;
+        const int rank = claim(valid, right[k]);
+        if (valid) rows[right[k] ? count - 1 - rank : rank] = own[k];
+      }
+    }
+    __syncthreads();
+    return counts[0];
   }
-  // Every thread must call this; one atomic a side serves a whole warp.
+
+  // A place among the rows of one side. One atomic a side serves a whole warp.
   __device__ int claim(bool valid, bool right) {
     const u32 lefts = __ballot_sync(~0u, valid && !right), rights = __ballot_sync(~0u, valid && right);
     const int place = threadIdx.x % kWarp;
     int first = 0;
     if (place < 2) first = atomicAdd(counts + place, __popc(place ? rights : lefts));
-    const int rank = __shfl_sync(~0u, first, right) + __popc((right ? rights : lefts) & ((1u << place) - 1));
-    return right ? last - rank : rank;
-  }
-  __device__ int count_lefts() {
-    __syncthreads();
-    return counts[0];
+    return __shfl_sync(~0u, first, right) + __popc((right ? rights : lefts) & ((1u << place) - 1));
   }
 };
 
