@@ -7,7 +7,8 @@ from gpuboost import callback
 from gpuboost.backend import DeviceError
 from gpuboost.booster import Booster
 from gpuboost.custom import from_loss, on_device
-from gpuboost.matrix import DMatrix, QuantileDMatrix
+from gpuboost.matrix import DMatrix
+from gpuboost.quantile_matrix import QuantileDMatrix
 from gpuboost.training import cv, train
 
 if TYPE_CHECKING:

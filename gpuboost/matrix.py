@@ -1,4 +1,4 @@
-"""DMatrix and QuantileDMatrix: features, labels and weights, ready to train on."""
+"""DMatrix: features, labels and weights, ready to train on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +10,6 @@ from gpuboost.data.bins import Bins, bin_with, cut_and_bin
 from gpuboost.data.columns import Columns
 from gpuboost.data.row_info import RowAccessors, RowInfo, read_positions
 from gpuboost.data.table import Table
-from gpuboost.devices import open_backend
 
 
 class DMatrix(RowAccessors):
@@ -129,87 +128,6 @@ class Borrowed(DMatrix):
 
     def _hold(self, table: Table) -> Table:
         return table
-
-
-class QuantileDMatrix(Borrowed):
-    """A table that is binned at once, with no copy of its values.
-
-    It keeps a reference to `data`, and reads that again to predict, or to be binned with another
-    matrix's cuts. Besides the arguments of `DMatrix`:
-
-    Args:
-        max_bin: As the parameter, which training then takes from this matrix.
-        ref: The training matrix, whose cuts an evaluation set should share.
-        device: Where to keep the bins. Training on another device copies them.
-    """
-
-    _backend: Backend
-    _bins: Bins
-
-    def __init__(
-        self,
-        data: Any,
-        label: Any = None,
-        *,
-        max_bin: int | None = None,
-        ref: DMatrix | None = None,
-        device: str | None = None,
-        **arguments: Any,
-    ) -> None:
-        super().__init__(data, label, **arguments)
-        if self.num_row() == 0:
-            raise ValueError("A QuantileDMatrix needs at least one row.")
-        given = parameters.parse({"max_bin": max_bin, "device": device})
-        columns = None
-        if isinstance(ref, QuantileDMatrix):
-            columns = ref._bins.columns
-            self.table.require_features(ref.num_col(), ref.feature_names, "X")
-            given = {"device": ref._backend.device} | agree(given, ref.settings())
-        chosen = parameters.with_defaults(given)
-        self._max_bin: int = chosen["max_bin"]
-        self._has_own_cuts = columns is None
-        self._bin(chosen["device"], columns)
-
-    def _bin(self, device: str, columns: Columns | None) -> None:
-        backend = open_backend(device, self._n_threads, self.table.device)
-        try:
-            if columns is None:
-                bins = super().own_bins(backend, self._max_bin, self._n_threads)
-            else:
-                bins = super().bins_like(backend, columns)
-        except BaseException:
-            backend.close()
-            raise
-        self._backend, self._bins = backend, bins
-
-    def _change(self, table: Table, info: RowInfo) -> None:
-        """Bins the values again if their cuts depend on what has changed."""
-        before = self.table, self._info
-        is_retyped = list(table.categorical) != list(self.table.categorical)
-        if is_retyped and not self._has_own_cuts:
-            raise ValueError("This matrix shares the bins of ref, so must keep its feature_types.")
-        super()._change(table, info)
-        if self._has_own_cuts and (is_retyped or info.weight is not before[1].weight):
-            try:
-                self._bin(self._backend.device, None)
-            except BaseException:
-                super()._change(*before)
-                raise
-
-    def settings(self) -> Mapping[str, Any]:
-        return {"max_bin": self._max_bin}
-
-    def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
-        bins = self._bins
-        if backend.device == self._backend.device:
-            return bins
-        copy = backend.upload(self._backend.download(bins.by_column))
-        return Bins(bins.columns, bins.n_rows, copy)
-
-    def bins_like(self, backend: Backend, columns: Columns) -> Bins:
-        if columns is self._bins.columns:
-            return self.own_bins(backend, self._max_bin, self._n_threads)
-        return super().bins_like(backend, columns)
 
 
 def agree(given: Mapping[str, Any], settled: Mapping[str, Any]) -> dict[str, Any]:

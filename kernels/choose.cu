@@ -114,8 +114,3 @@ KERNEL(choose_splits, 128, Grower s, int level) {
   const int n_forks = queue_forks(s, chosen.forks);
   if (threadIdx.x == 0) s.counters->n_nodes += 2 * chosen.splits, s.counters->n_forks = n_forks;
 }
-
-// One block.
-KERNEL(end_round, 32, Counters* counters) {
-  if (threadIdx.x == 0) ++counters->round;
-}

@@ -64,5 +64,3 @@ KERNEL(gather_columns, 256, Bins bins, Listed listed, int n_lists) {
     else interleave<kGroup>(narrow, group.n_columns, begin, end, group.rows);
   });
 }
-
-KERNEL(interleave_bins, 256, Bins bins) {}

@@ -7,6 +7,7 @@
 #include "math.cuh"
 #include "random.cuh"
 #include "work.cuh"
+#include "tally.cuh"
 #include "losses.cuh"
 #include "gain.cuh"
 #include "routes.cuh"
@@ -17,6 +18,7 @@
 
 #include "binning.cu"
 #include "encoding.cu"
+#include "statistics.cu"
 #include "gradients.cu"
 #include "sampling.cu"
 #include "gather.cu"
@@ -27,6 +29,7 @@
 #include "categories.cuh"
 #include "evaluate.cu"
 #include "choose.cu"
+#include "rounds.cu"
 #include "predict.cu"
 #include "links.cu"
 #include "metrics.cu"

@@ -1,7 +1,5 @@
 // The metrics that are a weighted mean of one term over the rows.
 
-#include "tally.cuh"
-#include "statistics.cu"
 
 constexpr double kLeastProbability = 1e-16;
 constexpr double kMostTimeSurprise = 27.631021115928547;  // a likelihood of 1e-12

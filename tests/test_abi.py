@@ -81,7 +81,7 @@ def test_argument_records_match_the_compiler():
 
 
 def test_every_kernel_is_parsed_and_built():
-    sources = "".join(path.read_text() for path in abi.source_folder().glob("*.cu*"))
+    sources = "".join(path.read_text() for path in abi.source_folder().rglob("*.cu*"))
     assert len(abi.kernels()) == len(re.findall(r"^KERNEL\b", sources, re.M))
     for name, kernel in abi.kernels().items():
         assert hasattr(load_build("baseline"), f"{name}_entry")
@@ -95,48 +95,52 @@ def buffer_of(kind, address=4096):
     return Buffer(address, 8, abi.dtype(kind))
 
 
-def gradient_arguments():
-    targets = {
-        "labels": buffer_of("double", 512),
-        "weights": buffer_of("float", 1024),
-        "margins": None,
-        "stride": 1 << 40,
-        "n_outputs": 3,
+def walk_arguments():
+    forest = {"routes": buffer_of("Route", 512), "values": buffer_of("double", 1024)}
+    bins = {"by_column": None, "values": None, "stride": 1 << 40, "n_rows": 5, "n_columns": 6}
+    return {
+        "margins": buffer_of("double")[2:],
+        "n_outputs": 2,
+        "n_trees": 3,
+        "roots": None,
+        "bins": bins,
+        "forest": forest | {"sets": None, "thresholds": None},
     }
-    return {"gh": buffer_of("Pair")[2:], "loss": 2, "targets": targets}
 
 
 def pack(arguments):
-    return abi.kernels()["compute_gradients"].arguments.pack(arguments)
+    return abi.kernels()["add_forest"].arguments.pack(arguments)
 
 
 def test_packing_follows_the_declaration():
-    packed = pack(gradient_arguments())
-    assert packed.tolist() == [((512, 1024, 0, 1 << 40, 3), 2, 4096 + 2 * 8)]
+    arguments = walk_arguments()
+    expected = [((0, 0, 1 << 40, 5, 6), 4096 + 2 * 8, 2, 0, 3, (512, 1024, 0, 0))]
+    assert pack(arguments).tolist() == expected
+    assert pack(arguments | {"bins": abi.Packed("Bins", arguments["bins"])}).tolist() == expected
 
 
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize("change", [dict.popitem, lambda members: members.update(extra=1)])
 def test_packing_rejects_a_missing_or_unknown_member(nested, change):
-    arguments = gradient_arguments()
-    change(arguments["targets"] if nested else arguments)
-    with pytest.raises(TypeError, match="Targets takes" if nested else "compute_gradients takes"):
+    arguments = walk_arguments()
+    change(arguments["bins"] if nested else arguments)
+    with pytest.raises(TypeError, match="Bins takes" if nested else "add_forest takes"):
         pack(arguments)
 
 
-@pytest.mark.parametrize("kind", ["double", "i64", "Job"])
+@pytest.mark.parametrize("kind", ["Pair", "i64", "Job"])
 def test_packing_rejects_another_type_of_the_same_size(kind):
-    with pytest.raises(TypeError, match=r"gh is Pair\*"):
-        pack(gradient_arguments() | {"gh": buffer_of(kind)})
+    with pytest.raises(TypeError, match=r"margins is double\*"):
+        pack(walk_arguments() | {"margins": buffer_of(kind)})
 
 
 def test_packing_rejects_a_wrong_buffer_inside_a_struct():
-    arguments = gradient_arguments()
-    arguments["targets"]["weights"] = Buffer(1024, 8, np.dtype(np.float64))
-    with pytest.raises(TypeError, match=r"weights is float\*, but got a buffer of float64"):
+    arguments = walk_arguments()
+    arguments["forest"]["values"] = Buffer(1024, 8, np.dtype(np.float32))
+    with pytest.raises(TypeError, match=r"values is double\*, but got a buffer of float32"):
         pack(arguments)
 
 
 def test_packing_rejects_a_number_that_does_not_fit():
     with pytest.raises(OverflowError):
-        pack(gradient_arguments() | {"loss": 1 << 31})
+        pack(walk_arguments() | {"loss": 1 << 31})

@@ -52,12 +52,22 @@ class Record:
     def _field(self, member: str, value: Any) -> Any:
         kind = self.types[member]
         if not kind.endswith("*"):
+            if isinstance(value, Packed):
+                return value.record
             return value if kind in _SCALARS else structs()[kind]._fields(value)
         if value is None:
             return 0
         if kind != "void*" and value.dtype != dtype(kind[:-1]):
             raise TypeError(f"{self.name}: {member} is {kind}, but got a buffer of {value.dtype}")
         return value.address
+
+
+class Packed(dict[str, Any]):
+    """A struct's members, packed once for the many launches that take it. Don't change them."""
+
+    def __init__(self, kind: str, members: Mapping[str, Any]) -> None:
+        super().__init__(members)
+        self.record = structs()[kind].pack(members)[0]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuboost.backend import Backend, abi
 from gpuboost.data.bins import Bins
-from gpuboost.growth.sampling import ColumnLists
+from gpuboost.growth.lists import ColumnLists
 from gpuboost.params import DEPTH_LIMIT
 
 _BATCH_ROWS = 2**25  # rows times trees; the row lists take 8 bytes for each

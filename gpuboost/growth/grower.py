@@ -5,13 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.bins import Bins
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.growth.budget import Budget
-from gpuboost.growth.sampling import ColumnLists, RowDraws, State, feature_counts
+from gpuboost.growth.lists import ColumnLists
+from gpuboost.growth.sampling import RowDraws, State, feature_counts
 from gpuboost.growth.store import NodeStore
+
+
+def _describe_trees(n_outputs: int, depth: int, params: Mapping[str, Any]) -> NDArray[np.void]:
+    trees = np.zeros(n_outputs * params["num_parallel_tree"], abi.dtype("Tree"))
+    trees["index"], trees["max_depth"] = range(len(trees)), depth
+    trees["output"] = trees["index"] % n_outputs
+    trees["eta"] = params["learning_rate"] / params["num_parallel_tree"]
+    for name in ("reg_lambda", "reg_alpha", "gamma", "min_child_weight", "max_delta_step"):
+        trees[name] = params[name]
+    return trees
 
 
 class Grower:
@@ -41,13 +53,7 @@ class Grower:
         self._draws = RowDraws(backend, self.gh, bins.stride, batch, params)
         self._exponents = backend.zeros(batch * 2 * abi.constants()["kExponents"], "int")
 
-        trees = np.zeros(n_trees, abi.dtype("Tree"))
-        trees["index"], trees["max_depth"] = range(n_trees), len(budget.levels)
-        trees["output"] = trees["index"] % n_outputs
-        trees["eta"] = params["learning_rate"] / params["num_parallel_tree"]
-        for name in ("reg_lambda", "reg_alpha", "gamma", "min_child_weight", "max_delta_step"):
-            trees[name] = params[name]
-        self._trees = backend.upload(trees)
+        self._trees = backend.upload(_describe_trees(n_outputs, len(budget.levels), params))
         self._roots = backend.empty(n_trees, "Root")
 
         branches = batch * budget.levels[-1].branches
@@ -84,15 +90,15 @@ class Grower:
 
     def set_learning_rate(self, eta: float) -> None:
         """For the rounds that are queued from now on."""
-        trees = self._backend.download(self._trees)
-        trees["eta"] = eta / (len(trees) // self._n_outputs)
-        self._backend.copy_in(self._trees, trees)
+        trees, each = self._trees, eta / (self._trees.size // self._n_outputs)
+        self._backend.run(self._backend.launch("set_eta", 1, trees=trees, n=trees.size, eta=each))
 
     def grow(self) -> Iterator[Launch]:
         for first in range(0, self._trees.size, self._budget.batch_trees):
             batch = slice(first, first + self._budget.batch_trees)
             trees, roots, gh = self._trees[batch], self._roots[batch], self._draws.pairs(first)
-            state = self._state | {"gh": gh, "trees": trees, "roots": roots, "n_trees": trees.size}
+            own = {"gh": gh, "trees": trees, "roots": roots, "n_trees": trees.size}
+            state = abi.Packed("Grower", self._state | own)
             yield from self._draws.launches(state)
             yield from self._quantise(state, trees.size)
             yield from self._lists.launches(self._backend, state)

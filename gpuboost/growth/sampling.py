@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
-from gpuboost.growth.lists import ColumnLists as ColumnLists
 
 State = dict[str, Any]  # the kernels' Grower
 

@@ -115,8 +115,8 @@ class Plan:
         if sorted_search.is_needed(params, self.objective):
             # One column for each numeric feature, whatever a QuantileDMatrix was binned with.
             bins = DMatrix.own_bins(matrix, backend, sorted_search.MAX_BIN, params["n_jobs"])
-            return sorted_search.with_values(backend, bins, matrix.table).with_rows(backend)
-        return matrix.own_bins(backend, params["max_bin"], params["n_jobs"]).with_rows(backend)
+            return sorted_search.with_values(backend, bins, matrix.table)
+        return matrix.own_bins(backend, params["max_bin"], params["n_jobs"])
 
     def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
         """`bins` are the training matrix's."""
