@@ -6,50 +6,96 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
-from gpuboost.data.bins import cut_and_bin
-from gpuboost.data.labels import Labelled, read_labels, read_weights
+from gpuboost.custom import custom_objective
 from gpuboost.data.table import Table
 from gpuboost.forest import Model
+from gpuboost.growth.sorted_search import METHODS, with_values
 from gpuboost.inference import Predictor
+from gpuboost.matrix import DMatrix
 
 _ROWS, _FEATURES = 5_003, 37  # several blocks, two groups, and a partial tile of each
+_FEW_ROWS = 2_100
+_LOGISTIC = {"objective": "binary:logistic"}
 
 Evidence = Iterator[tuple[str, bytes]]
+
+
+def _fit(backend: Backend, name: str, matrix: DMatrix, obj: Any = None, **given: Any) -> Evidence:
+    given = parameters.parse({"max_depth": 2} | given)
+    bins = matrix.own_bins(backend, given.get("max_bin", 256), 1)
+    if given.get("tree_method") in METHODS:
+        bins = with_values(backend, bins, matrix.table)
+    data = bins, matrix.labelled(name)
+    objective = obj and custom_objective(obj, None, matrix)
+    boosting = Boosting(backend, given, data, [data], objective)
+    forest, scores = boosting.boost(2, [0.3, 0.2])
+    yield f"{name} trees", forest.nodes.tobytes() + forest.sets.tobytes()
+    yield f"{name} scores", np.array(scores).tobytes()
+
+    model = Model(boosting.params, matrix.num_col(), None, boosting.base_margins, forest)
+    rows = Table(matrix.table.array.astype(np.float64, order="F"), types=matrix.feature_types)
+    predictor = Predictor(model)
+    found = predictor.predict(backend, rows, False), predictor.leaves(backend, rows)
+    yield f"{name} predictions", b"".join(each.tobytes() for each in found)
+
+
+def _pinball(z: NDArray[Any], matrix: DMatrix) -> tuple[NDArray[Any], NDArray[Any]]:
+    return np.where(z < matrix.get_label(), -0.9, 0.1), np.zeros_like(z)
+
+
+def _of_growth(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
+    real, binary = DMatrix(X, y), DMatrix(X, y > 0)
+    yield from _fit(backend, "exact", real, tree_method="exact", num_parallel_tree=2)
+    yield from _fit(backend, "approx", binary, tree_method="approx", max_bin=8, **_LOGISTIC)
+    yield from _fit(backend, "local", real, tree_method="local", max_bin=8)
+    drawn = {"subsample": 0.7, "sampling_method": "gradient_based", "num_parallel_tree": 2}
+    drawn |= {"colsample_bytree": 0.8, "colsample_bynode": 0.8}
+    yield from _fit(backend, "sampled", real, max_bin=400, **drawn)
+    limits = {"monotone_constraints": [1, 0, 0, -1, 0], "interaction_constraints": [[0, 3], [3, 4]]}
+    yield from _fit(backend, "limited", real, max_leaves=3, grow_policy="lossguide", **limits)
+    codes = np.column_stack([np.floor(X[:, 0]) + 9, np.floor(y.clip(-2, 2) * 90) + 200, X[:, 3]])
+    yield from _fit(backend, "categories", DMatrix(codes, y, feature_types=["c", "c", "q"]))
+
+
+def _of_losses(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
+    real, times = DMatrix(X, y), 1 + y * y
+    yield from _fit(backend, "custom", real, _pinball)
+    quantiles = {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}
+    yield from _fit(backend, "quantiles", real, **quantiles)
+    bounds = DMatrix(X, label_lower_bound=times, label_upper_bound=times * (1 + (y > 0)))
+    yield from _fit(backend, "AFT", bounds, objective="survival:aft")
+    yield from _fit(backend, "Cox", DMatrix(X, times * np.sign(y)), objective="survival:cox")
+    queries = DMatrix(X, y > 0, group=[len(y) - 600, 560, 39, 1])
+    yield from _fit(backend, "MAP", queries, objective="rank:map", eval_metric=["map", "auc"])
+    yield from _fit(backend, "NDCG", queries, objective="rank:ndcg", lambdarank_pair_method="mean")
 
 
 def evidence(backend: Backend) -> Evidence:
     """The trees, scores and predictions of fits that reach every kernel. Uses up the backend."""
     random = np.random.default_rng(0)
-    values = random.normal(size=(_ROWS, _FEATURES)).astype(np.float32)
-    signal = values[:, 0] * values[:, 35] + values[:, 3] + values[:, 4]
-    values[random.random(_ROWS) < 0.2, 3] = np.nan
-    values[:, 4] *= 1e-40  # denormal
+    X = random.normal(size=(_ROWS, _FEATURES)).astype(np.float32)
+    y = X[:, 0] * X[:, 35] + X[:, 3] + X[:, 4]
+    X[random.random(_ROWS) < 0.2, 3] = np.nan
+    X[:, 4] *= 1e-40  # denormal
     # These rows share their bins, and each nearly fills a 32-bit cell, so their sums must carry.
     heavy = slice(100, 108)
-    values[heavy], signal[heavy] = values[100], signal[100]
+    X[heavy], y[heavy] = X[100], y[100]
     weights = random.uniform(0.5, 2, _ROWS)
     weights[heavy] = 1e5
 
-    table, padded_weights = Table(values), read_weights(weights, _ROWS)
-    wide = Table(values.astype(np.float64, order="F"))
-    bins = cut_and_bin(backend, table, None, 256, 1)
-
-    def fit(name: str, objective: str, depth: int, labels: NDArray[Any]) -> Evidence:
-        data = (bins, Labelled(_ROWS, read_labels(labels, _ROWS), padded_weights))
-        boosting = Boosting(backend, {"objective": objective, "max_depth": depth}, data, [data])
-        forest, scores = boosting.boost(2)
-        yield f"{name} trees", forest.nodes.tobytes()
-        yield f"{name} scores", np.array(scores).tobytes()
-        model = Model(boosting.params, _FEATURES, None, boosting.base_margins, forest)
-        yield f"{name} predictions", Predictor(model).predict(backend, wide, False).tobytes()
-
-    yield from fit("regression", "reg:squarederror", 7, signal)
-    yield from fit("softmax", "multi:softprob", 2, np.digitize(signal, [-1, 1]))
+    yield from _fit(backend, "regression", DMatrix(X, y, weight=weights), max_depth=7)
+    classes = DMatrix(X, np.digitize(y, [-1, 1]), weight=weights)
+    softmax = {"objective": "multi:softprob", "eval_metric": ["mlogloss", "auc"]}
+    yield from _fit(backend, "softmax", classes, **softmax)
+    yield from _of_growth(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
+    yield from _of_losses(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     # As on a large table, a block now takes several tiles, and the pool several passes.
     backend.max_blocks = backend.pool_bytes = 1
-    yield from fit("logistic", "binary:logistic", 2, signal > 0)
+    binary = DMatrix(X, y > 0, weight=weights)
+    yield from _fit(backend, "logistic", binary, eval_metric=["logloss", "aucpr"], **_LOGISTIC)
 
 
 def first_difference(tested: Backend, trusted: Backend) -> str | None:

@@ -1,5 +1,4 @@
 // Weighted sums for each output: where it starts, and the scale of its residuals.
-#pragma once
 
 __device__ inline Real statistic_of(int statistic, const Formula& formula, const Targets& targets, i64 row, int k,
                                     Real at) {

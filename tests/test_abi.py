@@ -143,4 +143,4 @@ def test_packing_rejects_a_wrong_buffer_inside_a_struct():
 
 def test_packing_rejects_a_number_that_does_not_fit():
     with pytest.raises(OverflowError):
-        pack(walk_arguments() | {"loss": 1 << 31})
+        pack(walk_arguments() | {"n_trees": 1 << 31})

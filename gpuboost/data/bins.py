@@ -33,10 +33,6 @@ class Bins:
     def stride(self) -> int:
         return padded(self.n_rows)
 
-    @property
-    def n_groups(self) -> int:
-        return -(-len(self.columns) // abi.constants()["kGroup"])
-
     def struct(self) -> dict[str, Any]:
         return {
             "by_column": self.by_column,
@@ -44,11 +40,7 @@ class Bins:
             "stride": self.stride,
             "n_rows": self.n_rows,
             "n_columns": len(self.columns),
-            "n_groups": self.n_groups,
         }
-
-    def with_rows(self, backend: Backend) -> "Bins":
-        return self
 
     def copy_columns(
         self, backend: Backend, source: "Bins", to: NDArray[np.integer], of: NDArray[np.integer]

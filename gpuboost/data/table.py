@@ -208,7 +208,7 @@ class Table:
         """Converts to the narrower of float32 and float64 that keeps the values' precision."""
         given = values.dtype
         dtype = np.float32 if np.can_cast(given, np.float32) else np.float64
-        if given == dtype and self.missing is None and _is_aligned(values):
+        if given == dtype and self.missing is None and arrays.is_aligned(values):
             return values
         with arrays.near(values):
             values = values.astype(dtype)
@@ -218,7 +218,3 @@ class Table:
             if np.isinf(marker) == np.isinf(self.missing):  # else the dtype can't hold it
                 arrays.mark_missing(values, marker)
         return values
-
-
-def _is_aligned(values: Any) -> bool:
-    return arrays.on_gpu(values) or bool(values.flags.aligned)

@@ -133,7 +133,7 @@ _RUNNING = (
     Parameter("device", (), "auto", _DEVICE,
               "Where to run.", in_model=False),
     Parameter("n_jobs", ("nthread",), 0, whole(-(2**16), 2**16),
-              "The most CPU threads to use. 0 or -1 means all, and -2 all but one.", in_model=False),
+              "The most CPU threads. 0 or -1 means all, and -2 all but one.", in_model=False),
     Parameter("verbosity", (), 1, whole(0, 3),
               "0 hides the progress bar.", in_model=False),
     Parameter("validate_parameters", (), True, _FLAG,

@@ -15,10 +15,10 @@ struct Table {
 
 // Binned values. A column is a feature, or one range of a feature that has more than kBins bins.
 struct Bins {
-  u8* by_column;  // [column][stride]
+  u8* by_column;         // [column][stride]
   const double* values;  // [column][stride]; only for trees that split between raw values
-  i64 stride;     // n_rows, padded
-  int n_rows, n_columns, n_groups;
+  i64 stride;            // n_rows, padded
+  int n_rows, n_columns;
 };
 
 // The keys of the values that a column must check while binning: low <= key < high.
