@@ -308,11 +308,13 @@ def _predictor_of(model: Model, first: int, end: int) -> Predictor:
 
 
 def _read_range(given: IterationRange, n_rounds: int) -> tuple[int, int]:
-    match (0, 0) if given is None else list(given) if isinstance(given, Iterable) else given:
-        case (Integral() as first, Integral() as end) if (
-            0 <= int(first) <= int(end or n_rounds) <= n_rounds
-        ):
-            return int(first), int(end or n_rounds)
+    ends: list[Any] = (
+        [0, 0] if given is None else list(given) if isinstance(given, Iterable) else []
+    )
+    if len(ends) == 2 and all(isinstance(each, Integral) for each in ends):
+        first, end = int(ends[0]), int(ends[1]) or n_rounds
+        if 0 <= first <= end <= n_rounds:
+            return first, end
     raise ValueError(
         f"iteration_range must be (first, end), in order and within the model's {n_rounds} rounds, "
         f"but is {given!r}. An end of 0 means all."

@@ -48,7 +48,7 @@ class Targets:
             None if each is None or not each.size else backend.upload(each.ravel())
             for each in (data.labels, data.lower, data.upper)
         )
-        self.struct = {
+        self.struct: dict[str, Any] = {
             "labels": labels or lower,
             "lower": lower or labels,
             "upper": upper or labels,

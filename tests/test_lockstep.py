@@ -1,5 +1,6 @@
 """Every build gives the same bytes, and the lockstep build notices what it is meant to."""
 
+import re
 import subprocess
 import sys
 from functools import cache, partial
@@ -100,7 +101,8 @@ def test_the_self_check_reaches_carries_and_every_kernel_on_several_blocks():
     assert counts.g_carries > 0 and counts.h_carries > 0
     assert min(most_blocks.values()) == 1
     single = {name for name, blocks in most_blocks.items() if blocks == 1}
-    assert single == {"plan_level", "choose_splits", "end_round"}
+    sources = "".join(path.read_text() for path in abi.source_folder().rglob("*.cu"))
+    assert single == set(re.findall(r"One block.*\n(?://.*\n)*KERNEL\((\w+)", sources))
 
 
 # ---- Sanitizers ----

@@ -46,9 +46,11 @@ class Bins:
         self, backend: Backend, source: "Bins", to: NDArray[np.integer], of: NDArray[np.integer]
     ) -> None:
         """Fills the columns `to` from the columns `of` another binning of the same rows."""
-        for pair in ((self.by_column, source.by_column), (self.values, source.values)):
-            for columns in zip(to.tolist(), of.tolist(), strict=True) if all(pair) else ():
-                new, old = (each[i * self.stride :] for each, i in zip(pair, columns, strict=True))
+        for target, origin in ((self.by_column, source.by_column), (self.values, source.values)):
+            if target is None or origin is None:
+                continue
+            for i, j in zip(to.tolist(), of.tolist(), strict=True):
+                new, old = target[i * self.stride :], origin[j * self.stride :]
                 size = self.stride * new.dtype.itemsize
                 backend.run(
                     backend.launch_on_rows("copy_bytes", size, source=old, target=new, n_bytes=size)

@@ -22,7 +22,8 @@ def order_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]:
 def codes_above(limits: NDArray[np.integer]) -> NDArray[np.uint8]:
     """For each limit, the set of the codes that exceed it."""
     codes = np.arange(abi.constants()["kBins"])
-    return np.packbits(codes > codes[:, None], axis=1, bitorder="little")[limits]
+    sets: NDArray[np.uint8] = np.packbits(codes > codes[:, None], axis=1, bitorder="little")[limits]
+    return sets
 
 
 class Columns:

@@ -116,7 +116,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The names in `eval_metric`, and its function as `train` takes it."""
         given = self.eval_metric
         listed = given if isinstance(given, list | tuple | np.ndarray) else [given]
-        function, *others = [*filter(callable, listed)] or [None]
+        function, *others = [each for each in listed if callable(each)] or [None]
         if others:
             raise ValueError("eval_metric may hold several names, but only one function.")
         names = [each for each in listed if each is not None and not callable(each)]

@@ -70,7 +70,7 @@ def describe_columns(
     described["has_histogram"] = columns.is_encoded | (not is_sorted)
     if is_sorted:
         numeric = ~columns.is_encoded
-        described["median"][numeric] = [columns.medians[f] for f in columns.features[numeric]]
+        described["median"][numeric] = [columns.medians[int(f)] for f in columns.features[numeric]]
     if directions := params["monotone_constraints"]:
         described["direction"] = np.take(directions, columns.features)
     return described

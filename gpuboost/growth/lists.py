@@ -49,7 +49,7 @@ class ColumnLists:
         group_bins = self._run_bins[columns].max(axis=1, initial=1, where=columns >= 0)
         made = {} if self._is_per_tree else _gathered.setdefault(backend, {})
         key = self._bins.by_column, self._bins.columns, columns.tobytes()
-        listed = {
+        listed: dict[str, Any] = {
             "run_bins": backend.upload(self._run_bins),
             "columns": backend.upload(columns),
             "group_bins": backend.upload(group_bins),

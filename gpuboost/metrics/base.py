@@ -17,7 +17,7 @@ class Scorer(NamedTuple):
 
 class Metric(ABC):
     name: str
-    maximize = False
+    maximize: bool | None = False  # None if it is not known
 
     def with_argument(self, text: str) -> "Metric":
         """The variant that is named by this metric's name and then `text`, such as "@10-"."""

@@ -1,5 +1,6 @@
 """The objectives that take each row by itself. Their formulas are in kernels/losses.cuh."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -67,7 +68,8 @@ class Pointwise(Objective):
     def gradients(
         self, targets: Targets, params: Params, gh: Buffer, counters: Buffer
     ) -> list[Step]:
-        backend, loss, steps = targets.backend, self.formula(targets, params), []
+        backend, loss = targets.backend, self.formula(targets, params)
+        steps: Sequence[Step] = ()
         if self.loss in ("kAbsoluteError", "kQuantileError"):
             loss["spreads"], steps = _spreads(targets)
         arguments = {"targets": targets.struct, "formula": loss, "gh": gh}

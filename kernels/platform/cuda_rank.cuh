@@ -1,7 +1,7 @@
 // The step of a radix sort that knows the target: a stable `slot = next[digit]++` for a whole block.
 #pragma once
 
-constexpr int kSortItems = 8;  // that a thread holds at once
+constexpr int kSortItems = 6;  // that a thread holds at once
 constexpr int kSortWarps = 8;  // the most in a block
 
 // Which of the block's items is this thread's k-th. A warp's items are consecutive.

@@ -1,5 +1,6 @@
 // What NVRTC would give platform/cuda.cuh. Include types.cuh first.
 #pragma once
+#include <math.h>
 #include "block.h"
 #include "shared.h"
 

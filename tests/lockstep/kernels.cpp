@@ -1,6 +1,4 @@
 // The lockstep build: the kernels and their CUDA primitives, on the host.
-#include <math.h>
-
 #include "types.cuh"
 
 #include "exports.h"
