@@ -6,11 +6,11 @@ PREPARE := $(PYTHON) -m scripts.environment
 RUN := .venv/bin/python -m
 RUN_WITH_PEERS := .venv-bench/bin/python -m
 
-.PHONY: help demo doctor test lint bench bench-quick gpu-check
+.PHONY: help demo doctor test lint bench bench-quick bench-features gpu-check
 .NOTPARALLEL: # the targets share an environment
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Train on a real table, on the GPU if there is one
 	@$(PREPARE) demo
@@ -37,6 +37,10 @@ bench: ## Time whole fits beside XGBoost, LightGBM, CatBoost and bonsai-gbt
 bench-quick: ## The same, in its quick mode
 	@$(PREPARE) bench
 	$(RUN_WITH_PEERS) benchmarks.fit --quick $(ARGS)
+
+bench-features: ## Time each feature of training beside XGBoost
+	@$(PREPARE) bench
+	$(RUN_WITH_PEERS) benchmarks.features $(ARGS)
 
 gpu-check: ## Run all that needs a GPU within 9 minutes, and write the results to OUT=folder
 	@$(PYTHON) -m scripts.gpu_check "$(OUT)"

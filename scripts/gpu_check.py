@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,7 +16,17 @@ from scripts import environment
 from scripts.steps import Step, run_steps
 
 SECONDS = 520  # which leaves some of 9 minutes for starting and stopping
-_NEEDED = ("cupy", "hypothesis", "pip", "pytest", "rich", "scikit_build_core", "sklearn", "typer")
+_NEEDED = (
+    "cupy",
+    "hypothesis",
+    "narwhals",
+    "pip",
+    "pytest",
+    "rich",
+    "scikit_build_core",
+    "sklearn",
+    "typer",
+)
 
 
 def main() -> int:
@@ -24,7 +35,8 @@ def main() -> int:
     out = parser.parse_args().folder.expanduser().resolve()
     try:
         out.mkdir(parents=True, exist_ok=True)
-        (out / "benchmark.json").unlink(missing_ok=True)
+        for name in ("benchmark.json", "features.json"):
+            (out / name).unlink(missing_ok=True)
     except OSError as error:
         parser.error(str(error))
     os.chdir(environment.ROOT)
@@ -71,10 +83,10 @@ def _checks(python: str, out: Path) -> list[Step]:
         options = f"--tool {tool} --error-exitcode 1 --print-limit 20 --report-api-errors no"
         return [_find_sanitizer(python), *options.split(), *module("scripts.every_kernel")]
 
-    def benchmark(limit: float) -> list[str]:
+    def benchmark(line: str, results: str, limit: float) -> list[str]:
         # Its own budget only stops it from starting more fits, so leave time for the last one.
-        fit = module(f"benchmarks.fit --device cuda --seconds {0.6 * limit:.0f}")
-        return [*fit, "--json", str(out / "benchmark.json")]
+        command = module(f"benchmarks.{line} --device cuda --seconds {0.6 * limit:.0f}")
+        return [*command, "--json", str(out / results)]
 
     tests = module("pytest -m gpu -v --tb=short --durations=10 --continue-on-collection-errors")
     return [
@@ -83,7 +95,11 @@ def _checks(python: str, out: Path) -> list[Step]:
         Step("memcheck", "sanitizer.txt", 40, lambda _: sanitize("memcheck")),
         Step("racecheck", "sanitizer.txt", 60, lambda _: sanitize("racecheck")),
         Step("profile", "profile.txt", 45, lambda _: module("benchmarks.profile --device cuda")),
-        Step("benchmark", "benchmark.txt", 130, benchmark),  # last, as it can use any time left
+        Step(
+            "features", "features.txt", 70, partial(benchmark, "features --quick", "features.json")
+        ),
+        # Last, as it can use any time left.
+        Step("benchmark", "benchmark.txt", 100, partial(benchmark, "fit", "benchmark.json")),
     ]
 
 

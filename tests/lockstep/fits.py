@@ -60,6 +60,11 @@ def everyday_fits() -> dict[str, Fit]:
     small, long = _table(1200, 5, missing=0.1), _table(20_000, 3)
     spread = np.random.default_rng(0).lognormal(sigma=4, size=9001)
     penalties = {"reg_alpha": 0.5, "gamma": 0.1, "min_child_weight": 5}
+    forest = {"num_parallel_tree": 2, "subsample": 0.6, "max_depth": 4, "max_bin": 32}
+    forest |= {f"colsample_by{scope}": 0.7 for scope in ("tree", "level", "node")}
+    by_gradient = {"subsample": 0.3, "sampling_method": "gradient_based", "max_depth": 3}
+    best_first = {"grow_policy": "lossguide", "max_leaves": 12, "max_depth": 0}
+    constraints = {"monotone_constraints": {0: 1, 2: -1}, "interaction_constraints": [[0, 2, 4]]}
     return {
         "squared error": Fit(*plain, {"eval_metric": ["rmse", "mae"]}),
         "spread weights": Fit(*plain, {"max_depth": 4}, weight=spread),
@@ -69,6 +74,10 @@ def everyday_fits() -> dict[str, Fit]:
         "deep": Fit(*small, UNRESTRAINED | {"max_depth": 20}, rounds=2),
         "many bins": Fit(plain[0].astype(float), plain[1], {"max_bin": 2000, "max_depth": 4}),
         "few bins": Fit(long[0], long[1] > 0, logistic | {"max_bin": 3, "max_depth": 4}),
+        "forest": Fit(wide[0], np.digitize(wide[1], [-1, 1]), softmax | forest, rounds=1),
+        "by gradient": Fit(*plain, by_gradient | {"max_bin": 600, "colsample_bytree": 0.5}),
+        "best first": Fit(small[0], np.digitize(small[1], [0]), softmax | best_first, rounds=2),
+        "constrained": Fit(*small, constraints | {"max_delta_step": 1, "max_depth": 8}, rounds=2),
     }
 
 
@@ -104,4 +113,23 @@ def extreme_fits() -> dict[str, Fit]:
     fits["all missing"] = Fit(X * np.nan, signal, {})
     fits["mostly weightless"] = Fit(X, signal, UNRESTRAINED, weight=np.arange(130) % 50 == 0)
     fits["a row over a tile"] = Fit(*_table(4097, 2), {"max_depth": 2}, rounds=1)
+    fits["no row drawn"] = Fit(X, signal, UNRESTRAINED | {"subsample": 1e-9})
+    fits["wide bins, with carries"] = Fit(*_carrying(), {"max_bin": 700, "max_depth": 2}, rounds=1)
+    full = full_tree(65, 64)
+    for max_leaves in (1, 2, 7, 64):
+        for policy in ("depthwise", "lossguide"):
+            limit = {"max_leaves": max_leaves, "grow_policy": policy}
+            fits[f"{max_leaves} leaves, {policy}"] = Fit(
+                full.X, full.y, full.params | limit, rounds=1
+            )
+    for method in ("exact", "local"):
+        sorted_search = UNRESTRAINED | {"tree_method": method, "max_bin": 4, "max_depth": 64}
+        fits[f"{method}, to single rows"] = Fit(X, signal, sorted_search, rounds=1)
     return fits
+
+
+def _carrying() -> tuple[np.ndarray, np.ndarray]:
+    """Eight equal rows whose labels each nearly fill a 32-bit cell."""
+    X, y = _table(1000, 3)
+    X[:8], y[:8] = X[0], 1e6
+    return X, y
