@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks import fit, libraries, profile
+from benchmarks import cases, features, fit, libraries, profile, tables
 from gpuboost.backend import abi
 
 
@@ -26,3 +26,16 @@ def test_a_peer_on_the_wrong_device_is_not_timed():
     fitted = pytest.importorskip("xgboost").XGBClassifier(n_estimators=1).fit([[0], [1]], [0, 1])
     with pytest.raises(RuntimeError, match="fell back from cuda to cpu"):
         libraries.require_device("xgboost", fitted, "cuda")
+
+
+def test_every_feature_case_runs_and_scores_about_as_xgboost_does(tmp_path, monkeypatch):
+    pytest.importorskip("xgboost")
+    monkeypatch.setattr(features, "best_time", lambda call, _: (1.0, call()))
+    monkeypatch.setattr(tables, "TEST_ROWS", 1000)
+    out = tmp_path / "results.json"
+    features.main(["--quick", "--shape", "3000,4,2", "--peers", "xgboost", "--json", str(out)])
+    results = json.loads(out.read_text())
+    assert results.keys() == cases.cases(4).keys()
+    assert all(each.keys() == {"gpuboost", "xgboost"} for each in results.values())
+    for name in ("exact", "lossguide, 31 leaves", "count:poisson", "survival:cox", "cv"):
+        assert results[name]["gpuboost"][1] == pytest.approx(results[name]["xgboost"][1], rel=0.01)
