@@ -14,6 +14,7 @@ from gpuboost.backend.cpu import CpuBackend
 from gpuboost.data import categories as finding
 from gpuboost.data.table import Table
 from gpuboost.forest import Forest
+from gpuboost.growth.grower import Grower
 from gpuboost.inference import Predictor
 from tests import cupy_double, lockstep
 from tests.models import assert_same_model, rmse
@@ -171,6 +172,17 @@ def test_statistics_order_the_levels_by_their_weighted_residuals():
     whole = np.setdiff1d(x, x[:30])  # these have equal weight, and so are shrunk alike
     assert (np.diff(codes[whole[np.argsort(effects[whole])]].astype(int)) >= 0).all()
     assert len(np.unique(codes)) > 100
+
+
+def test_histograms_have_room_for_every_out_of_fold_code(monkeypatch):
+    def grower(backend, bins, *arguments):
+        highest = backend.download(bins.by_column).reshape(-1, bins.stride).max(axis=1)
+        assert highest[0] > bins.columns.encodings[0].codes.max()
+        assert (highest < bins.columns.n_bins).all()
+        return Grower(backend, bins, *arguments)
+
+    monkeypatch.setattr("gpuboost.boosting.Grower", grower)
+    gb.train({}, matrix(*table(1500, (300, 2), seed=5)), 1)
 
 
 def test_an_id_costs_nothing():

@@ -76,7 +76,8 @@ class Columns:
         self.median_bins = (self.edges <= middle[:, None]).sum(axis=1, dtype=np.uint8)
         for first, encoding in zip(self.first_columns, encodings, strict=True):
             own = slice(first, first + len(encoding.codes))
-            self.n_bins[own] = encoding.codes.max(axis=1, initial=1).astype(np.int32) + 1
+            # Out of fold, a target statistic may have a code that the encoding lacks.
+            self.n_bins[own] = np.clip(len(encoding.categories) + 1, 2, n_bins)
             self.is_categorical[own] = len(encoding.categories) < n_bins
             self.median_bins[own] = self.medians.get(encoding.feature, 1)
 
