@@ -27,7 +27,8 @@ __device__ inline void write_split(const Grower& s, const Tree& tree, int at, Ca
   const bool median_left = best.test == kByValue ? column.median < best.threshold : column.median_bin <= best.bin;
   node.missing_left = best.missing == kMissingUnseen ? median_left : best.missing;
   Route route = route_of(best.column, node.bin, node.missing_left, left);
-  if (best.test == kByValue) route.is_raw = true, s.forest.thresholds[at + 1] = best.threshold;
+  route.is_raw = best.test == kByValue;
+  if (s.forest.thresholds) s.forest.thresholds[at + 1] = best.threshold;
   if (s.forest.sets) route.detail = at + 1, write_set(s, node, best, s.forest.sets + (at + 1LL) * kSetWords);
   s.forest.routes[at] = route;
 }

@@ -57,6 +57,7 @@ __device__ inline void search_piece(const Grower& s, const Branch& branch, const
   const auto sums_of = [&](int column, int bin) {
     return Sums{to_real(piece[bin * 2 * kGroup + column]), to_real(piece[(bin * 2 + 1) * kGroup + column])};
   };
+  if (s.bin_values) best = between_values(s, group, sums_of, best);
   if (s.candidate_sets) best = search_categories(s, branch, group, sums_of, best, place);
   if (threadIdx.x == 0) s.candidates[place] = best;
 }
@@ -156,6 +157,7 @@ KERNEL(evaluate_rows, 128, Grower s, int level) {
       }
       __syncthreads();
       best = better(best, search_rows(s, branch, group, few));
+      if (s.bin_values) best = between_values(s, group, sums_of, block_best(best));
       if (s.candidate_sets) best = search_categories(s, branch, group, sums_of, block_best(best), branch.first_candidate);
       __syncthreads();
     }

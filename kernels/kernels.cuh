@@ -27,6 +27,7 @@
 #include "plan.cu"
 #include "histogram.cu"
 #include "categories.cuh"
+#include "few_values.cu"
 #include "evaluate.cu"
 #include "choose.cu"
 #include "rounds.cu"

@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 
 import gpuboost as gb
 from gpuboost.backend.cpu import BUILDS, CpuBackend, load_build, widest_build
+from gpuboost.growth import sorted_search
 from tests import test_worked_example as example
 from tests.lockstep import fits
 from tests.reference import trees
@@ -37,6 +38,17 @@ def nodes_of(booster):
     return booster.model.forest.nodes
 
 
+def sort_every_column(monkeypatch):
+    monkeypatch.setattr(sorted_search, "ROWS_PER_VALUE", 2**31)
+
+
+@pytest.fixture(params=[True, False], ids=["sorted", "by histogram"])
+def always_sorted(request, monkeypatch):
+    """Features with few values are searched in each of the two ways."""
+    if request.param:
+        sort_every_column(monkeypatch)
+
+
 # ---- Each method against its definition ----
 
 
@@ -60,7 +72,7 @@ def test_exact_finds_the_best_gap(problem, depth, penalties):
     audit(train(problem, params, rounds=2), problem, params)
 
 
-def test_exact_parts_neighbouring_doubles_and_infinities(new_backend):
+def test_exact_parts_neighbouring_doubles_and_infinities(new_backend, always_sorted):
     tiny, huge = np.finfo(np.float64).smallest_subnormal, np.finfo(np.float64).max
     values = [-np.inf, -1e308, -tiny, 0.0, tiny, 1, np.nextafter(1, 2), 2**53, 2**53 + 2, np.inf]
     same = {3: -0.0, 0: -huge, 9: huge}
@@ -146,7 +158,7 @@ def problem_for(options, n_rows, levels=None):
 
 
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
-def test_with_few_values_all_four_agree(options):
+def test_with_few_values_all_four_agree(options, always_sorted):
     """Where a node lacks some values, exact and local put the threshold midway across the gap."""
     problem = problem_for(options, 1500, levels=7)
     rounds = 1 if "subsample" in options else 3  # the rows left out may fall in such a gap
@@ -159,6 +171,18 @@ def test_with_few_values_all_four_agree(options):
     assert local.tobytes() == exact.tobytes()
     for name in ("feature", "left", "gain", "cover", "value"):
         assert exact[name].tolist() == hist[name].tolist()
+
+
+@pytest.mark.parametrize("method", ["exact", "local"])
+@pytest.mark.parametrize("name", ["plain", "classes", "monotone", "subsample"])
+def test_a_histogram_of_few_values_gives_the_sorted_splits(new_backend, monkeypatch, method, name):
+    problem = problem_for(OPTIONS[name], 600, levels=40)
+    problem.X[:, 2] += np.random.default_rng(0).random(600)  # too many values
+    problem.X[problem.weights == 0, 4] += 0.25  # values that share a bin
+    params = OPTIONS[name] | {"tree_method": method, "max_depth": 7, "min_child_weight": 0.2}
+    found = train(problem, params, 1, new_backend()).save_raw()
+    sort_every_column(monkeypatch)
+    assert found == train(problem, params, 1).save_raw()
 
 
 # ---- Devices ----
@@ -194,7 +218,7 @@ def test_one_long_list_spans_many_blocks(new_backend, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_columns_that_are_constant_in_a_node(new_backend, method):
+def test_columns_that_are_constant_in_a_node(new_backend, method, always_sorted):
     problem = Problem("binary:logistic", 900, 5, levels=2)
     problem.X[:, 1], problem.X[:, 2] = 7, np.where(problem.X[:, 0], np.nan, problem.X[:, 2])
     params = {"tree_method": method, "max_depth": 5}

@@ -30,7 +30,7 @@ class Level:
 def _level(depth: int, n_rows: int, max_splits: int) -> Level:
     small_node = abi.constants()["kSmallNode"]
     small_rows = small_node if n_rows >> depth <= _SMALL_NODES_FROM * small_node else 0
-    branches = min(2**depth, n_rows, 2 * max(1, max_splits))
+    branches = min(2**depth, n_rows, max_splits + 1)
     large = min(branches, n_rows // (small_rows + 1))
     return Level(branches, small_rows, large, min(large, max(1, branches // 2)))
 

@@ -61,15 +61,16 @@ def by_position(
 
 
 def describe_columns(
-    columns: Columns, params: Mapping[str, Any], is_sorted: bool
+    columns: Columns, params: Mapping[str, Any], is_sorted: NDArray[np.bool_] | None
 ) -> NDArray[np.void]:
+    """`is_sorted` is None if all splits are by bin."""
     described = np.zeros(len(columns), abi.dtype("Column"))
     described["feature"], described["n_bins"] = columns.features, columns.n_bins
     described["median_bin"] = columns.median_bins
     described["is_categorical"] = columns.is_categorical
-    described["has_histogram"] = columns.is_encoded | (not is_sorted)
-    if is_sorted:
-        numeric = ~columns.is_encoded
+    described["has_histogram"] = True if is_sorted is None else ~is_sorted
+    if is_sorted is not None:
+        described["has_values"] = numeric = ~columns.is_encoded
         described["median"][numeric] = [columns.medians[int(f)] for f in columns.features[numeric]]
     if directions := params["monotone_constraints"]:
         described["direction"] = np.take(directions, columns.features)

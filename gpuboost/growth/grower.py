@@ -37,17 +37,21 @@ class Grower:
     ) -> None:
         self._backend, self._bins, self._n_outputs = backend, bins, n_outputs
         n_trees = n_outputs * params["num_parallel_tree"]
-        is_sorted = bins.values is not None
+        bin_values, is_sorted, method = None, None, "kHist"
+        if has_values := bins.values is not None:
+            bin_values, is_sorted = sorted_search.choose_columns(backend, bins, params)
+            method = sorted_search.METHODS[params["tree_method"]]
         columns = constraints.describe_columns(bins.columns, params, is_sorted)
         has_sets = bool(columns["is_categorical"].any())
         counts = feature_counts(params, int(bins.columns.features[-1]) + 1)
         lists = self._lists = ColumnLists(bins, columns["has_histogram"] > 0, counts)
-        n_slots = min(counts["per_tree"], int(np.count_nonzero(columns["has_histogram"] == 0)))
+        sorted_columns = np.flatnonzero(columns["has_histogram"] == 0)
+        n_slots = min(counts["per_tree"], len(sorted_columns))
         tree_bytes = lists.tree_bytes + sorted_search.tree_bytes(bins, n_slots)
         budget = self._budget = Budget(backend, bins, lists, n_trees, tree_bytes, params)
         batch = budget.batch_trees
         self.store = NodeStore(
-            backend, bins.columns, n_trees, budget.tree_nodes, has_sets, is_sorted
+            backend, bins.columns, n_trees, budget.tree_nodes, has_sets, has_values
         )
         self.gh = backend.empty(n_outputs * bins.stride, "Pair")
         self._draws = RowDraws(backend, self.gh, bins.stride, batch, params)
@@ -63,11 +67,12 @@ class Grower:
         self._sorted = None
         if n_slots:
             self._sorted = sorted_search.SortedSearch(
-                backend, bins, params, n_slots, batch, branches
+                backend, bins, params, sorted_columns, n_slots, batch, branches
             )
         self._state = {
             "bins": bins.struct(),
             "columns": backend.upload(columns),
+            "bin_values": bin_values,
             "listed": lists.allocate(backend, batch),
             "limits": constraints.limits(backend, params, counts, budget.max_splits),
             "rows": backend.empty(2 * batch * bins.stride, "int"),
@@ -84,6 +89,7 @@ class Grower:
             "nodes": self.store.nodes,
             "forest": self.store.forest,
             "counters": self.store.counters,
+            "method": abi.constants()[method],
             "pool_pieces": budget.pool_pieces,
             "piece_bins": budget.piece_bins,
         }

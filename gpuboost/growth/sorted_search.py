@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
 from gpuboost.data.bins import Bins
@@ -14,7 +15,8 @@ from gpuboost.objectives import Objective, find_objective
 from gpuboost.sorting import Sorter
 
 METHODS = {"exact": "kExact", "approx": "kApprox", "local": "kLocal"}
-MAX_BIN = 256  # for the bins beside the values, which serve medians and categorical features
+MAX_BIN = 256  # for the bins beside the values, which serve features with few of them
+ROWS_PER_VALUE = 8  # with fewer, sorted rows are quicker to search than a histogram
 _SORTED_AT_ONCE = 2**22  # values, or one column
 _SORTER_BYTES = 24  # for each value
 
@@ -48,9 +50,28 @@ def with_values(backend: Backend, bins: Bins, table: Table) -> Bins:
     return replace(bins, values=values)
 
 
-def _sort_columns(backend: Backend, bins: Bins) -> dict[str, Buffer]:
-    """Each numeric column's rows in order of value, and its number of distinct values."""
-    numeric = backend.upload(np.flatnonzero(~bins.columns.is_encoded).astype(np.int32))
+def choose_columns(
+    backend: Backend, bins: Bins, params: Mapping[str, Any]
+) -> tuple[Buffer, NDArray[np.bool_]]:
+    """A value from each bin, and which columns to sort: those whose bins aren't the candidates."""
+    values = backend.empty(len(bins.columns) * MAX_BIN, "double")
+    backend.copy_in(values, np.full(values.size, np.nan))
+    is_mixed = backend.zeros(len(bins.columns), "int")
+    common = {"bins": bins.struct(), "bin_values": values}
+    for flags in (None, is_mixed):
+        backend.run(
+            backend.launch_on_rows("note_bin_values", bins.by_column.size, is_mixed=flags, **common)
+        )
+    most = bins.n_rows // ROWS_PER_VALUE
+    if params["tree_method"] != "exact":
+        most = min(most, params["max_bin"] - 1)
+    has_many = (backend.download(is_mixed) > 0) | (bins.columns.n_bins - 1 > most)
+    return values, has_many & ~bins.columns.is_encoded
+
+
+def _sort_columns(backend: Backend, bins: Bins, which: NDArray[np.integer]) -> dict[str, Buffer]:
+    """These columns' rows in order of value, and their numbers of distinct values."""
+    numeric = backend.upload(which.astype(np.int32))
     results = {
         "order": backend.empty(len(bins.columns) * bins.stride, "Entry"),
         "n_distinct": backend.zeros(len(bins.columns), "int"),
@@ -85,6 +106,7 @@ class SortedSearch:
         backend: Backend,
         bins: Bins,
         params: Mapping[str, Any],
+        columns: NDArray[np.integer],
         n_slots: int,
         batch_trees: int,
         max_branches: int,
@@ -99,7 +121,7 @@ class SortedSearch:
         )
         self.best = backend.empty(max_branches, "Candidate")
         self._struct = {
-            **_sort_columns(backend, bins),
+            **_sort_columns(backend, bins, columns),
             "columns": backend.empty(n_lists, "int"),
             "lists": backend.empty(2 * n_slots * n_places, "Entry"),
             "places": backend.empty(n_places, "int"),
@@ -113,7 +135,6 @@ class SortedSearch:
             "found": backend.empty(max_branches + blocks, "Candidate"),
             "n_slots": n_slots,
             "n_buckets": n_buckets,
-            "method": abi.constants()[METHODS[params["tree_method"]]],
         }
 
     def level(self, state: State, depth: int) -> Iterator[Launch]:

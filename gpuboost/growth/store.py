@@ -33,8 +33,10 @@ class NodeStore:
         self.nodes = backend.empty(self.max_rounds * round_nodes, "Node")
         size, words = self.nodes.size, abi.constants()["kSetWords"]
         self._values = backend.empty(size, "double")
-        self._sets = backend.zeros((size + 1) * words, "u32") if has_sets or has_raw else None
-        self._thresholds = backend.zeros(size + 1, "double") if has_raw else None
+        self._sets = backend.empty((size + 1) * words, "u32") if has_sets or has_raw else None
+        self._thresholds = backend.empty(size + 1, "double") if has_raw else None
+        for details in filter(None, (self._sets, self._thresholds)):
+            backend.clear(details[:words])  # the first, which all leaves share
         self.forest = {
             "routes": backend.empty(size, "Route"),
             "values": self._values,

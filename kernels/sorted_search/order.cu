@@ -1,11 +1,5 @@
 // Once for each fit: keeps the raw values, and sorts each column's rows by them.
 
-// Thresholds are finite, so infinity ties with the largest number.
-__device__ inline double finite_value(double x) {
-  constexpr double kLargest = 1.7976931348623157e308;
-  return clamp(x, -kLargest, kLargest);
-}
-
 // values[c][first_row + r] = table[r][features[c]]. A tile's columns follow each other while it is in cache.
 KERNEL(copy_values, 256, Table table, int first_row, const int* features, int n_columns, i64 stride, double* values) {
   constexpr int kTile = 256;

@@ -13,12 +13,11 @@ KERNEL(sum_list_tails, 32, Grower s, SortedSearch t, int side) {
   });
 }
 
-// The threshold for the gap before entry `at`: finite, and with below < threshold <= above.
+// The threshold for the gap before entry `at`.
 __device__ inline double midpoint(const Grower& s, const List& list, int level, int at) {
   const double* values = s.bins.values + list.column * s.bins.stride;
   const auto value = [&](int i) { return finite_value(values[rows_of(s, level)[list.entries[i].place]]); };
-  const double below = value(at - 1), above = value(at), middle = below / 2 + above / 2;
-  return (middle > below ? middle : above) + 0.0;  // which turns -0.0 into 0.0
+  return midway(value(at - 1), value(at));
 }
 
 __device__ inline double* cuts_of(const SortedSearch& t, int tree, int slot) {
@@ -113,7 +112,7 @@ KERNEL(search_lists, 32, Grower s, SortedSearch t, int side) {
     if (begin == end || !list.may_split(branch) || !allows(s, branch, list.column)) return;
     const Judge judge(s, branch);
     const double direction = s.columns[list.column].direction;
-    const bool has_buckets = t.method == kLocal && !has_few_values(t, branch, list.column);
+    const bool has_buckets = s.method == kLocal && !has_few_values(t, branch, list.column);
     const auto search = [&](int, int, int n_gaps, const Passed& passed) {
       if (n_gaps == 0) return;
       GapSearch gaps = {tile, n_gaps, direction, {judge, splat(1), splat(passed.g_missing), splat(passed.h_missing)}};
@@ -143,7 +142,7 @@ KERNEL(finish_lists, 32, Grower s, SortedSearch t, int level, int n_blocks) {
       const int slot = best.column, tree = s.branches[index].tree;
       const List list(s, t, s.branches[index], level % 2, slot);
       if (best.bin == 0) best.threshold = -infinity();
-      else if (t.method == kApprox) best.threshold = cuts_of(t, tree, slot)[list.entries[best.bin - 1].key - 1];
+      else if (s.method == kApprox) best.threshold = cuts_of(t, tree, slot)[list.entries[best.bin - 1].key - 1];
       else best.threshold = midpoint(s, list, level, best.bin);
       best.column = list.column, best.test = kByValue;
     }

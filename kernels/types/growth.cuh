@@ -7,6 +7,7 @@ constexpr int kSizeClasses = 2048;      // and of that field with three bits of 
 constexpr int kRunBins = 2288;          // of nine columns, which is enough for max_bin=2048
 constexpr int kHistogramBytes = 65536;  // dynamic shared memory of build_histograms
 
+enum Method { kHist, kExact, kApprox, kLocal };
 enum Missing { kMissingRight, kMissingLeft, kMissingUnseen };
 enum Test { kByBin, kBySet, kByValue };
 
@@ -57,6 +58,7 @@ struct Column {
   int direction;  // 1 or -1 if monotone
   u8 median_bin, is_categorical;
   u8 has_histogram;  // or else its sorted values are searched
+  u8 has_values;     // so its splits are by value
 };
 
 // The columns that get histograms: one list for all trees, or one for each. A feature with several
@@ -128,6 +130,7 @@ struct Counters {
 struct Grower {
   Bins bins;
   const Column* columns;
+  const double* bin_values;  // [column][kBins], NaN for an empty bin; null for tree_method="hist"
   Listed listed;
   Limits limits;
   Pair* gh;  // [tree][stride]
@@ -141,11 +144,11 @@ struct Grower {
   i64* starts;  // running cost of the jobs, or of the forks
   Candidate* candidates;
   u32* candidate_sets;          // beside candidates; null if no column is categorical
-  Candidate* sorted_candidates;  // beside branches; null for tree_method="hist"
+  Candidate* sorted_candidates;  // beside branches; null if no column is sorted
   int* queues;                  // [tree][3 * max_splits + 2]; null without max_leaves
   i64* pool;                    // [piece][piece_bins][g, h][kGroup]; a piece is one group of one slot
   Node* nodes;
   Forest forest;  // beside nodes; node i's detail is i + 1
   Counters* counters;
-  int n_trees, pool_pieces, piece_bins;
+  int method, n_trees, pool_pieces, piece_bins;
 };

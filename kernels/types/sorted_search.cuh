@@ -1,8 +1,6 @@
 // The search for splits among sorted rows.
 #pragma once
 
-enum Method { kExact, kApprox, kLocal };
-
 // One row in one column's sorted list.
 struct alignas(8) Entry {
   int place;  // of the row, in its level's rows_of()
@@ -32,5 +30,5 @@ struct SortedSearch {
   Passed* tails;          // likewise
   double* cuts;           // [tree][slot][n_buckets] the threshold above each bucket; approx only
   Candidate* found;       // [branch + block]
-  int n_slots, n_buckets, method;
+  int n_slots, n_buckets;
 };

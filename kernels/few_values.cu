@@ -1,0 +1,52 @@
+// The sorted methods search a column with few values by histogram, since each of its bins holds just one value.
+// That finds the same split, and only the threshold is still to be placed.
+
+// Thresholds are finite, so infinity ties with the largest number.
+__device__ inline double finite_value(double x) {
+  constexpr double kLargest = 1.7976931348623157e308;
+  return clamp(x, -kLargest, kLargest);
+}
+
+// A threshold with below < threshold <= above.
+__device__ inline double midway(double below, double above) {
+  const double middle = below / 2 + above / 2;
+  return (middle > below ? middle : above) + 0.0;  // which turns -0.0 into 0.0
+}
+
+// bin_values[c][bin] = the value of any one of the bin's rows. Then, launched again with `is_mixed`:
+// is_mixed[c] = 1 if some row has another.
+KERNEL(note_bin_values, 256, Bins bins, double* bin_values, int* is_mixed) {
+  for_each_slice(bins.n_columns, bins.stride, [&](int column, int begin, int end) {
+    const i64 first = column * bins.stride;
+    double* noted = bin_values + (i64)column * kBins;
+    bool differs = false;
+    for (int row = begin + threadIdx.x; row < lesser(end, bins.n_rows); row += blockDim.x) {
+      const int bin = bins.by_column[first + row];
+      const double x = finite_value(bins.values[first + row]);
+      if (is_mixed) differs |= (bin > 0) & (noted[bin] != x);
+      else if (bin && noted[bin] != noted[bin]) noted[bin] = x;
+    }
+    if (differs) is_mixed[column] = 1;
+  });
+}
+
+// Turns the best split of a group from one by bin into one by value. The threshold lies midway to the next value that
+// the branch has, or for approx the table. sums_of(i, bin) is for the group's i-th column.
+template <class SumsOf>
+__device__ inline Candidate between_values(const Grower& s, const Group& group, SumsOf sums_of, Candidate best) {
+  if (best.score == -infinity() || best.test != kByBin || !s.columns[best.column].has_values) return best;
+  const double* values = s.bin_values + (i64)best.column * kBins;
+  int i = 0;
+  while (group.columns[i] != best.column) ++i;
+  const auto is_present = [&](int bin) {
+    if (s.method == kApprox) return values[bin] == values[bin];
+    const Sums sums = sums_of(i, bin);
+    return sums.g != 0 || sums.h != 0;
+  };
+  const int last = s.columns[best.column].n_bins - 1;
+  int next = best.bin + 1 + threadIdx.x;
+  while (next < last && !is_present(next)) next += blockDim.x;
+  next = lesser(-block_max(-next), last);
+  best.threshold = best.bin ? midway(values[best.bin], values[next]) : -infinity(), best.test = kByValue;
+  return best;
+}
