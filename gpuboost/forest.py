@@ -75,7 +75,7 @@ class Forest:
         sizes = np.concatenate([np.empty(0, np.int64), *(part.sizes for part in parts)])
         places: dict[Encoding, int] = {}
         sets = [np.empty(0, SET)]
-        for part in parts:
+        for part in (each for each in parts if each.encodings):
             moved = [places.setdefault(each, len(places)) for each in part.encodings]
             sets.append(part.sets.copy())
             sets[-1]["encoding"] = np.array(moved, np.int32)[part.sets["encoding"]]

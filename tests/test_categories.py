@@ -86,6 +86,7 @@ def test_the_trees_are_xgboosts(levels, objective):
     X, y = table(4000, levels, missing=0)
     X[:, 1], y = X[:, 1].round(), y if objective.startswith("reg") else y > 0
     params = {"objective": objective, "max_depth": 3, "base_score": 0.5, "nthread": 1}
+    params["min_child_weight"] = 0  # XGBoost 3.2 orders a lighter category as if its weight were 0
     data = xgboost.DMatrix(X, y, feature_types=TYPES, enable_categorical=True, nthread=1)
     expected = xgboost.train(params, data, 5).predict(data)
     assert_close(gb.train(params, matrix(X, y), 5).predict(X), expected, rtol=0, atol=1e-4)

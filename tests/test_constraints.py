@@ -43,6 +43,7 @@ def margins(booster, rows):
         {"grow_policy": "lossguide", "max_leaves": 20, "max_depth": 0},
         {"grow_policy": "lossguide", "max_leaves": 20, "max_depth": 5},
         {"max_leaves": 21},
+        {"max_delta_step": 0.3},
         {"max_delta_step": 0.3, "alpha": 2},
         {"monotone_constraints": "(1,0,-1,0,0)"},
         {"interaction_constraints": "[[0, 1], [1, 2, 4]]"},
@@ -52,6 +53,8 @@ def margins(booster, rows):
 )
 def test_the_trees_are_xgboosts(params):
     xgb = pytest.importorskip("xgboost")
+    if "alpha" in params:  # earlier versions score a clipped weight differently
+        pytest.importorskip("xgboost", minversion="3.4")
     X, y = table(n_features=5)
     params = params | {"min_child_weight": 20, "max_depth": params.get("max_depth", 5)}
     if "monotone_constraints" in params:  # XGBoost also orders missing values against the rest

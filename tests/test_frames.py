@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -11,6 +10,8 @@ from gpuboost.data import frames
 from tests.models import assert_same_model, fit
 from tests.reference import categories
 from tests.reference.compare import assert_equal
+
+pl = pytest.importorskip("polars")
 
 
 def columns(n_rows=1500, seed=0, n_shops=400):

@@ -16,6 +16,7 @@ from gpuboost.data.table import Table
 SAMPLE_ROWS = 2**16
 SAMPLE_ROWS_PER_BIN = 64
 _FEATURES_PER_READ = 16  # a cache line of float32
+_THREADED_CELLS = 2**16  # fewer are cut sooner than threads start
 _WEIGHT_UNITS = 256  # in the median weight
 _FLOAT_MAX = np.finfo(np.float64).max
 
@@ -141,5 +142,7 @@ class CutFinder:
                 for feature, values in enumerate(columns, features.start)
             ]
 
+        if len(reads) == 1 or self._table.n_rows * self._table.n_features < _THREADED_CELLS:
+            return [cuts for some in map(cut_some, reads) for cuts in some]
         with ThreadPoolExecutor(self._n_threads) as pool:
             return [cuts for some in pool.map(cut_some, reads) for cuts in some]

@@ -31,12 +31,21 @@ class Frame:
         return replace(self, columns=[column[rows].copy() for column in self.columns])
 
 
+def _is_small_and_alike(n_cells: int, kinds: set[Any], f64: Any, i64: Any, f32: Any) -> bool:
+    return 0 < n_cells <= _SMALL_CELLS and (kinds <= {f64, i64} or kinds == {f32})
+
+
 def read_frame(values: Any) -> Any:
     """A Frame, or an array for a small frame of like numbers. Anything else comes back as it is."""
     if isinstance(values, Frame | np.ndarray | list | tuple) or arrays.on_gpu(values):
         return values
     import narwhals as nw
 
+    # Narwhals takes longer to look at a pandas frame than one row takes to predict.
+    if nw.dependencies.is_pandas_dataframe(values) and _is_small_and_alike(
+        values.size, set(values.dtypes.to_numpy()), *map(np.dtype, ("f8", "i8", "f4"))
+    ):
+        return values.to_numpy()
     try:
         frame = nw.from_native(values, eager_only=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
@@ -44,9 +53,8 @@ def read_frame(values: Any) -> Any:
     if not isinstance(frame, nw.DataFrame):
         return values
     dtypes = frame.schema.dtypes()
-    kinds = set(map(type, dtypes))
-    is_alike = kinds <= {nw.Float64, nw.Int64} or kinds == {nw.Float32}
-    if is_alike and 0 < len(frame) * len(dtypes) <= _SMALL_CELLS:
+    n_cells, kinds = len(frame) * len(dtypes), set(map(type, dtypes))
+    if _is_small_and_alike(n_cells, kinds, nw.Float64, nw.Int64, nw.Float32):
         return frame.to_numpy()
     columns, levels = [], {}
     for feature, (series, dtype) in enumerate(zip(frame.iter_columns(), dtypes, strict=True)):

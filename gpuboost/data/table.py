@@ -22,7 +22,8 @@ _TYPES = ("c", "q", "float", "int", "i")  # XGBoost's; all but the first are num
 def _column_names(values: Any) -> Any:
     """Those of a data frame. An Arrow table's `columns` are its data."""
     is_arrow = hasattr(type(values), "column_names")
-    return getattr(values, "column_names" if is_arrow else "columns", None)
+    names: Any = getattr(values, "column_names" if is_arrow else "columns", None)
+    return names.tolist() if hasattr(names, "tolist") else names  # an index is slow to iterate
 
 
 def _refuse_categories(values: Any, name: str) -> None:

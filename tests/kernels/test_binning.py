@@ -26,6 +26,17 @@ def test_bins_by_column_and_by_row(new_backend, problem, max_bin, dtype, order):
         bins = harness.binned(backend, X, max_bin=max_bin)
         expected = expected_bins(X, bins)
         assert_equal(harness.by_column(backend, bins), expected)
+        whole = binning.bin_table(X, harness.feature_thresholds(bins))
+        assert_equal(harness.by_row(backend, bins), binning.interleave(whole, harness.GROUP))
+
+
+@pytest.mark.parametrize("max_bin", [257, 2048])
+def test_rows_hold_a_wide_features_bin_in_two_bytes(new_backend, max_bin):
+    X = Problem(n_rows=2500, n_features=35, missing=0.1).X
+    with new_backend() as backend:
+        bins = harness.binned(backend, X, max_bin=max_bin)
+        expected = binning.bin_table(X, harness.feature_thresholds(bins))
+        assert expected.max() > max(255, max_bin / 2)
         assert_equal(harness.by_row(backend, bins), binning.interleave(expected, harness.GROUP))
 
 
