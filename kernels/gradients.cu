@@ -1,6 +1,7 @@
-// gh[k][r] = weight[r] * (dL/dz_k, d2L/dz_k^2), as two float32. Weight 0 gives zeros, whatever L is.
+// gh[k][r] = weight[r] * scales[k] * (dL/dz_k, d2L/dz_k^2), as two float32. Weight 0 gives zeros,
+// whatever L is. Softmax has no scales.
 // Blocks of 128 threads, here and in the tallies, leave registers for the survival loss.
-KERNEL(compute_gradients, 128, Targets targets, Formula formula, Pair* gh) {
+KERNEL(compute_gradients, 128, Targets targets, Formula formula, const double* scales, Pair* gh) {
   const i64 stride = targets.stride;
   const auto put = [&](i64 row, int k, Real weight, Derivatives d) {
     store(gh + k * stride + row, weight > 0 ? weight * d.g : Real{}, weight > 0 ? weight * d.h : Real{});
@@ -15,7 +16,7 @@ KERNEL(compute_gradients, 128, Targets targets, Formula formula, Pair* gh) {
     });
   for (int k = 0; k < targets.n_outputs; ++k)
     for_each_row(stride, [&](i64 row) {
-      const Real weight = load(targets.weights + row), z = load(targets.margins + k * stride + row);
+      const Real weight = load(targets.weights + row) * scales[k], z = load(targets.margins + k * stride + row);
       put(row, k, label_of(targets, row, k) == 1 ? weight * formula.positive_weight : weight,
           derivatives(formula, targets, row, k, z));
     });

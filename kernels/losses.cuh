@@ -45,13 +45,17 @@ __device__ inline Derivatives derivatives(const Formula& formula, const Targets&
   const Real y = label_of(targets, row, k), r = z - y;
   const double parameter = formula.parameter;
   switch (formula.kind) {
-    case kSquaredLogError: {  // L = ln((1 + z) / (1 + y))^2 / 2, which is concave far above y
+    case kSquaredLogError: {  // L = ln((1 + z) / (1 + y))^2 / 2, which is concave far above y.
+      // There h has a floor, at which the row asks for a step halfway to z = -1.
       const Real inverse = 1 / greater(1 + z, splat(kLeastShifted)), gap = -logarithm((1 + y) * inverse);
-      return {gap * inverse, greater((1 - gap) * inverse * inverse, splat(1e-6))};
+      return {gap * inverse, greater(1 - gap, 2 * gap) * inverse * inverse};
     }
-    case kPseudoHuber: {  // L = d^2 (sqrt(1 + (r / d)^2) - 1), d = parameter
-      const Real c = parameter / square_root(parameter * parameter + r * r);
-      return {r * c, greater(c * c * c, splat(kLeastHessian))};
+    case kPseudoHuber: {  // L = d^2 (sqrt(1 + (r / d)^2) - 1), d = parameter.
+      // Once the spread passes d, g is scaled by spread / d, and h is that of the loss with d = spread.
+      // Half the parabola's h is the least with which a step can't raise the loss.
+      const double width = greater(formula.spreads[k], parameter);
+      const Real c = width / square_root(width * width + r * r);
+      return {r * width / square_root(parameter * parameter + r * r), c * greater(c * c, splat(0.5))};
     }
     case kAbsoluteError: {  // |r|, rounded to the pseudo-Huber loss with d = spread
       const double spread = formula.spreads[k];

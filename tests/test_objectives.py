@@ -32,8 +32,8 @@ def case(objective, label, **params):
 
 CASES = {
     "two outputs": case("reg:squarederror", PAIR),
-    "squared log": case("reg:squaredlogerror", COUNTS),
-    "huber": case("reg:pseudohubererror", Y, huber_slope=2),
+    "squared log": case("reg:squaredlogerror", 1 + losses.sigmoid(Y)),
+    "huber": case("reg:pseudohubererror", Y, huber_slope=3),
     "absolute": case("reg:absoluteerror", PAIR),
     "quantiles": case(label=Y, **QUANTILES),
     "poisson": case("count:poisson", COUNTS),
@@ -116,6 +116,40 @@ class TestLossesWithACorner:
     def test_an_outlier_costs_little(self, params):
         clean, spoiled = (fit(X, y, params, 30).predict(X) for y in (Y, np.append(Y[:-1], 1e4)))
         assert np.median(abs(spoiled - clean)) < 0.15
+
+    def test_a_huge_weight_costs_little(self, params):
+        weights = np.append(np.ones(len(Y) - 1), 1e6)
+        clean, spoiled = (fit(X, Y, params, 40, weight=w).predict(X) for w in (None, weights))
+        assert np.median(abs(spoiled - clean)) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("objective", "scale"),
+    [
+        ("reg:pseudohubererror", 1e5),
+        ("reg:pseudohubererror", 1e20),
+        ("reg:squaredlogerror", 1e3),
+        ("reg:squaredlogerror", 1e20),
+        ("count:poisson", 1e-5),
+        ("count:poisson", 1e-50),
+        ("reg:tweedie", 1e-10),
+    ],
+)
+def test_each_output_is_learnt_in_any_units(objective, scale):
+    y = np.exp(SIGNAL)[:, None] * [1, scale]
+    assert np.median(abs(fit(X, y, {"objective": objective}, 40).predict(X) / y - 1), 0).max() < 0.1
+
+
+def test_rates_weighted_by_exposure_give_the_model_of_their_counts():
+    params, exposure = {"objective": "count:poisson"}, 2.0**20
+    rates = fit(X, COUNTS / exposure, params, weight=np.full(len(X), exposure)).predict(X)
+    assert_close(rates * exposure, fit(X, COUNTS, params).predict(X), rtol=1e-6)
+
+
+def test_far_rows_do_not_throw_pseudo_huber_off():
+    y = np.where(X[:, 0] == 0, 1e4, Y)
+    params = {"objective": "reg:pseudohubererror", "min_child_weight": 0, "lambda": 0}
+    assert np.median(abs(fit(X, y, params, 60).predict(X) - y)[X[:, 0] == 0]) < 1e3
 
 
 @pytest.mark.parametrize("name", ["two outputs", "absolute"])

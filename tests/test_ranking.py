@@ -194,3 +194,13 @@ def test_folds_score_their_own_queries():
 def test_bad_input_is_refused(params, y, info, message):
     with pytest.raises(ValueError, match=message):
         fit(params, gb.DMatrix(np.zeros((len(y), 1)), y, **info))
+
+
+def test_one_huge_weight_does_not_throw_cox_off():
+    X, score = table()
+    weights = np.append(np.ones(len(X) - 1), 1e6)
+    data = gb.DMatrix(X, np.exp(-score / 4), weight=weights)
+    margins = gb.train({"objective": "survival:cox"} | QUIET, data, 30).predict(
+        X, output_margin=True
+    )
+    assert np.ptp(margins) < 40 and np.corrcoef(margins, score)[0, 1] > 0.7

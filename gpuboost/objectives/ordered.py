@@ -157,6 +157,10 @@ class LambdaMart(Ordered):
 class Cox(Ordered):
     name, link, metric = "survival:cox", "kExponential", "cox-nloglik"
 
+    def defaults(self, data: Labelled, params: Params) -> dict[str, Any]:
+        """An early event has g near -1 and h near 0, so its step has no bound."""
+        return {"max_delta_step": 8.0}
+
     def check_labels(self, data: Labelled, params: Params, name: str) -> None:
         data.require_columns(name, f'objective="{self.name}"')
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gpuboost.backend import Buffer, Step
 from gpuboost.data import domains
 from gpuboost.data.labels import Labelled
-from gpuboost.objectives import starts
+from gpuboost.objectives import scales, starts
 from gpuboost.objectives.base import Objective, Params, given_base
 from gpuboost.params import CLASS_LIMIT, LARGEST
 from gpuboost.tallies import Formula, Targets, formula
@@ -31,6 +31,7 @@ class Pointwise(Objective):
     domain: domains.Domain
     start: starts.Start
     parameter: str | None = None  # the one that the loss reads
+    typical_h: scales.TypicalH | None = None  # if h depends on the labels' units
 
     def default_metric(self, params: Params) -> str:
         return self.metric.format_map(params)
@@ -70,9 +71,10 @@ class Pointwise(Objective):
     ) -> list[Step]:
         backend, loss = targets.backend, self.formula(targets, params)
         steps: Sequence[Step] = ()
-        if self.loss in ("kAbsoluteError", "kQuantileError"):
-            loss["spreads"], steps = _spreads(targets)
-        arguments = {"targets": targets.struct, "formula": loss, "gh": gh}
+        if self.loss in ("kPseudoHuber", "kAbsoluteError", "kQuantileError"):
+            loss["spreads"], steps = scales.spreads(targets)
+        factors = backend.upload(scales.factors(targets, loss, self.typical_h))
+        arguments = {"targets": targets.struct, "formula": loss, "scales": factors, "gh": gh}
         return [*steps, backend.launch_on_rows("compute_gradients", targets.stride, **arguments)]
 
 
@@ -85,21 +87,6 @@ def _require_size(data: Labelled) -> None:
             f"Labels of size {size:g} with weights of at most {weight:g} are too small to fit. "
             "Multiply either."
         )
-
-
-def _spreads(targets: Targets) -> tuple[Buffer, list[Step]]:
-    """The typical size of each output's residuals, and the steps that find it from the margins."""
-    backend, n_outputs = targets.backend, targets.n_outputs
-    tallies, spreads = backend.zeros(n_outputs, "Tally"), backend.empty(n_outputs, "double")
-    finish = backend.launch_on_rows(
-        "find_spreads",
-        n_outputs,
-        tallies=tallies,
-        n_outputs=n_outputs,
-        total_weight=targets.total_weight,
-        spreads=spreads,
-    )
-    return spreads, [*targets.tally_statistic("kRootResidual", tallies, formula()), finish]
 
 
 class Poisson(Pointwise):
@@ -166,7 +153,7 @@ OBJECTIVES: tuple[Objective, ...] = (
     Pointwise("reg:squarederror", "kSquaredError", "kIdentity", "rmse",
               domains.real, starts.mean),
     Pointwise("reg:squaredlogerror", "kSquaredLogError", "kIdentity", "rmsle",
-              domains.above_minus_one, starts.geometric_mean),
+              domains.above_minus_one, starts.geometric_mean, typical_h=scales.of_logs),
     Pointwise("reg:pseudohubererror", "kPseudoHuber", "kIdentity", "mphe",
               domains.real, starts.quantile, "huber_slope"),
     Pointwise("reg:absoluteerror", "kAbsoluteError", "kIdentity", "mae",
@@ -174,12 +161,12 @@ OBJECTIVES: tuple[Objective, ...] = (
     Quantiles("reg:quantileerror", "kQuantileError", "kAscending", "quantile",
               domains.real, starts.quantile),
     Poisson("count:poisson", "kPoisson", "kExponential", "poisson-nloglik",
-            domains.not_negative, starts.log_mean),
+            domains.not_negative, starts.log_mean, typical_h=scales.of_counts),
     Pointwise("reg:gamma", "kGamma", "kExponential", "gamma-deviance",
               domains.positive, starts.log_mean),
     Pointwise("reg:tweedie", "kTweedie", "kExponential",
               "tweedie-nloglik@{tweedie_variance_power:g}",
-              domains.not_negative, starts.log_mean, "tweedie_variance_power"),
+              domains.not_negative, starts.log_mean, "tweedie_variance_power", scales.of_amounts),
     Pointwise("reg:logistic", "kLogistic", "kSigmoid", "rmse",
               domains.two_classes, starts.log_odds),
     Pointwise("binary:logistic", "kLogistic", "kSigmoid", "logloss",

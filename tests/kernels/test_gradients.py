@@ -51,14 +51,24 @@ def assert_gradients(found, g, h, weights=WEIGHTS[:, None], atol=1e-13):
 @pytest.mark.parametrize("objective", likelihoods.SMOOTH)
 def test_smooth_losses_against_numerical_derivatives(new_backend, objective):
     own = {
-        "reg:pseudohubererror": {"huber_slope": 0.7},
+        "reg:pseudohubererror": {"huber_slope": 1.7},
         "reg:tweedie": {"tweedie_variance_power": 1.3},
     }.get(objective, {})
     with new_backend() as backend:
         scene = Scene(backend, {"objective": objective} | own, Z, label=Y, weight=WEIGHTS)
         found = scene.gradients()
     _, g, h = differentiate(likelihoods.SMOOTH[objective], Z, Y, *own.values())
-    assert_gradients(found, g, np.maximum(h, 1e-6))
+    floors = {"reg:pseudohubererror": g / (Z - Y) / 2, "reg:squaredlogerror": 2 * g / (1 + Z)}
+    assert_gradients(found, g, np.maximum(h, floors.get(objective, 0)))
+
+
+def test_pseudo_huber_takes_h_from_the_spread_if_its_slope_is_less(new_backend):
+    params = {"objective": "reg:pseudohubererror", "huber_slope": 0.01}
+    with new_backend() as backend:
+        found = Scene(backend, params, Z, label=Y, weight=WEIGHTS).gradients()
+    _, g, _ = differentiate(likelihoods.pseudo_huber, Z, Y, 0.01)
+    _, wide_g, wide_h = differentiate(likelihoods.pseudo_huber, Z, Y, spreads(Z - Y))
+    assert_gradients(found, g * spreads(Z - Y) / 0.01, np.maximum(wide_h, wide_g / (Z - Y) / 2))
 
 
 def test_poisson_takes_h_one_step_further(new_backend):
