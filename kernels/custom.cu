@@ -66,16 +66,14 @@ KERNEL(tally_slopes, 256, Targets targets, int second, const Pair* gh, Findings*
   }
 }
 
-// For floor_hessians: root_distance, curved, flat and n_away, in two launches.
+// For floor_hessians: curved, flat and n_away, in two launches.
 KERNEL(survey_rows, 256, Targets targets, int second, const Pair* gh, Findings* found) {
   for (int k = 0; k < targets.n_outputs; ++k) {
     const Pair* pairs = gh + k * targets.stride;
     Whole n_away{};
-    add_to_tally(found[k].root_distance, second, targets.stride, [&](i64 row) {
-      const Real residual = residual_of(targets, row, k);
-      if (!second) n_away += one_if(load_pairs(pairs + row).g * residual < 0);
-      return weighted(targets, row, square_root(magnitude(residual)));
-    });
+    if (!second)
+      for_each_row(targets.stride,
+                   [&](i64 row) { n_away += one_if(load_pairs(pairs + row).g * residual_of(targets, row, k) < 0); });
     add_lanes(&found[k].n_away, n_away);
     for (int is_flat = 0; is_flat < 2; ++is_flat)
       add_to_tally(is_flat ? found[k].flat : found[k].curved, second, targets.stride, [&](i64 row) {
@@ -91,8 +89,8 @@ struct Shape {
   bool in_units;  // margins are in the labels' units: no link says otherwise, and few rows pull away from their label
   bool is_flat;   // h tells little: it is at most 0 on most rows, or on those that hold most of the sum of g^2
 
-  __device__ Shape(const Findings& found, int has_residuals)
-      : in_units(has_residuals && found.root_distance.largest && 8 * found.n_away <= found.n_flat + found.n_curved),
+  __device__ Shape(const Findings& found, int has_residuals, double spread)
+      : in_units(has_residuals && spread > kLeastSpread && 8 * found.n_away <= found.n_flat + found.n_curved),
         is_flat(found.n_flat > found.n_curved || (in_units && total_of(found.flat) > total_of(found.curved))) {}
 };
 
@@ -100,18 +98,17 @@ struct Shape {
 //
 //   where h <= 0, or on every row:       h = max(|h|, |g| / d)
 //   on every row, if the loss is flat:   h = max(|g|, rms g) / d
-//   d = max(|z - y|, (mean sqrt |z - y|)^2 / 4)
+//   d = max(|z - y|, spread / 4)
 //
 // If margins are not in the labels' units, |h| always counts and d = 1, which for a flat loss shrinks as
 // 1 / sqrt(1 + round) so that the steps settle.
-KERNEL(floor_hessians, 256, Targets targets, Pair* gh, int has_residuals, int every_row, double total_weight,
-       const Counters* counters, Findings* found) {
+KERNEL(floor_hessians, 256, Targets targets, Pair* gh, int has_residuals, int every_row, const double* spreads,
+       double total_weight, const Counters* counters, Findings* found) {
   for (int k = 0; k < targets.n_outputs; ++k) {
-    const Shape shape(found[k], has_residuals);
+    const Shape shape(found[k], has_residuals, spreads[k]);
     const bool in_units = shape.in_units, is_flat = shape.is_flat, on_all = is_flat || every_row;
-    const double root = total_of(found[k].root_distance) / total_weight;
     const Real rounds = splat(is_flat ? 1 + counters->first_round + counters->round : 1);
-    const Real least = in_units ? splat(root * root / 4) : 1 / square_root(rounds);
+    const Real least = in_units ? splat(spreads[k] / 4) : 1 / square_root(rounds);
     const double squares = is_flat ? total_of(found[k].flat) + total_of(found[k].curved) : 0;
     const Real rms = square_root(splat(squares / total_weight));
     Whole n_logs{}, log_sum{};
@@ -132,9 +129,10 @@ KERNEL(floor_hessians, 256, Targets targets, Pair* gh, int has_residuals, int ev
 
 // If every row had the floor: multiplies g and h by the power of two that brings the geometric mean of h to about 1,
 // so that min_child_weight and lambda count rows, whatever the labels' units.
-KERNEL(rescale_pairs, 256, Targets targets, Pair* gh, int has_residuals, int every_row, const Findings* found) {
+KERNEL(rescale_pairs, 256, Targets targets, Pair* gh, int has_residuals, int every_row, const double* spreads,
+       const Findings* found) {
   for (int k = 0; k < targets.n_outputs; ++k) {
-    if (!found[k].n_logs || !(every_row || Shape(found[k], has_residuals).is_flat)) continue;
+    if (!found[k].n_logs || !(every_row || Shape(found[k], has_residuals, spreads[k]).is_flat)) continue;
     const double factor = power_of_two(1023 - ((found[k].log_sum / found[k].n_logs + (1 << 19)) >> 20));
     const Real limit = splat(kLargestFloat);
     for_each_row(targets.stride, [&](i64 row) {

@@ -1,5 +1,7 @@
 // Weighted sums for each output: where it starts, and the scale of its residuals.
 
+constexpr double kLeastSpread = 1e-100;
+
 __device__ inline Real statistic_of(int statistic, const Formula& formula, const Targets& targets, i64 row, int k,
                                     Real at) {
   const Real y = label_of(targets, row, k);
@@ -27,7 +29,7 @@ KERNEL(tally_statistics, 128, Targets targets, Formula formula, int statistic, c
 KERNEL(find_spreads, 32, Tally* tallies, int n_outputs, double total_weight, double* spreads) {
   for (int k = blockIdx.x * blockDim.x + threadIdx.x; k < n_outputs; k += gridDim.x * blockDim.x) {
     const double root = total_of(tallies[k]) / total_weight;
-    spreads[k] = greater(root * root, 1e-100);
+    spreads[k] = greater(root * root, kLeastSpread);
     tallies[k] = {};
   }
 }

@@ -32,6 +32,7 @@ OF_RESIDUALS = {
     "power": lambda y, z: Abs(z - y) ** 1.5,
     "relative": lambda y, z: (z - y) ** 2 / (1 + y**2),
     "squared": lambda y, z: (z - y) ** 2,
+    "squared, scaled": lambda y, z: ((z - y) / 1000) ** 2,
 }
 OTHERS = {
     "logistic": lambda y, z: log(1 + exp(z)) - y * z,
@@ -43,6 +44,7 @@ OTHERS = {
     "band": lambda y, z: Piecewise((z**2, (z > 0) & (y < 1)), (-z, (z < -1) | (y > 2)), (0, True)),
     "wavy": lambda y, z: sympy.atan(z - y) ** 2 + sympy.sin(3 * z),
     "probit": lambda y, z: -y * log(1 + sympy.erf(z / 2)),
+    "poisson": lambda y, z: exp(z) - y * z + log(sympy.factorial(y)),
     "negative binomial": lambda y, z: sympy.loggamma(exp(z)) - sympy.loggamma(exp(z) + y),
 }
 
@@ -52,7 +54,12 @@ def test_derivatives_match_differences_of_the_written_loss(name):
     function, symbols = (OF_RESIDUALS | OTHERS)[name], sympy.symbols("y z", real=True)
     random, step = np.random.default_rng(0), 1e-4
     y, z = random.uniform(0, 3, 50), random.uniform(-3, 3, 50)
-    written = np.vectorize(sympy.lambdify(symbols, function(*symbols), "math"), otypes=[float])
+    written = np.vectorize(
+        sympy.lambdify(
+            symbols, function(*symbols), ["scipy", "numpy"] if name == "poisson" else "math"
+        ),
+        otypes=[float],
+    )
     below, at, above = (written(y, z + each) for each in (-step, 0, step))
     loss = gb.from_loss(function)
     g, h = loss(y, z)
@@ -75,6 +82,14 @@ def test_a_loss_of_residuals_trains_at_any_scale(name, scale):
     X, y = smooth_table(1000, scale)
     booster = gb.train({"max_depth": 4}, gb.DMatrix(X, y), 40, obj=gb.from_loss(OF_RESIDUALS[name]))
     assert np.median(np.abs(booster.predict(X) - y)) < 0.12 * scale
+
+
+@pytest.mark.parametrize("name", ["log cosh", "absolute", "pinball"])
+def test_one_huge_weight_does_not_hold_back_the_rest(name):
+    X, y = smooth_table(1000, 1)
+    data = gb.DMatrix(X, y, weight=np.append(np.ones(999), 1e6))
+    booster = gb.train({"max_depth": 4}, data, 40, obj=gb.from_loss(OF_RESIDUALS[name]))
+    assert np.median(np.abs(booster.predict(X) - y)) < 0.15
 
 
 def test_rows_that_already_fit_do_not_hold_back_the_rest():
@@ -136,6 +151,8 @@ def test_in_cv_it_scores_each_fold():
         (lambda z: z, TypeError, r"function of \(y, z\)"),
         (lambda y, z: y**2, ValueError, "must depend on z"),
         (lambda y, z: sympy.Symbol("a") * z, ValueError, "no symbol but y"),
+        (lambda y, z: (z - y) ** 2 * (5 if y == 1 else 1), ValueError, r"sympy.Eq\(y, 1\)"),
+        (lambda y, z: (z - y) ** 2 * (1 + (y != 0)), ValueError, "for y = 0"),
         (lambda y, z: sympy.besselj(0, z), ValueError, "can't evaluate besselj"),
     ],
 )

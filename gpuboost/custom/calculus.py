@@ -7,6 +7,7 @@ import numpy as np
 import sympy
 
 from gpuboost.custom.formula import OPERATIONS, Formula, Loss
+from gpuboost.objectives.scales import LEAST_TYPICAL_H
 
 Y, Z = sympy.symbols("y z", real=True)
 
@@ -41,6 +42,8 @@ def _stable(node: Any) -> Any:
     if node.func == sympy.log:
         if u.func == sympy.cosh:
             return LogCosh(u.args[0])
+        if u.func == sympy.gamma:
+            return sympy.loggamma(u.args[0])
         if u.func == Sigmoid:
             return -Softplus(-u.args[0])
         if pair := _exponents(u):
@@ -49,6 +52,8 @@ def _stable(node: Any) -> Any:
         return sympy.exp(-pair[0]) * Sigmoid(pair[0] - pair[1])
     if node.is_Add and (rest := 1 - node).func == Sigmoid:
         return Sigmoid(-rest.args[0])
+    if node.func == sympy.factorial:
+        return sympy.gamma(u + 1)
     if node.func == sympy.Heaviside:
         return (1 + Sign(u)) / 2
     renamed = {sympy.Abs: Magnitude, sympy.sign: Sign}
@@ -113,6 +118,24 @@ def _is_least_at_label(loss: Formula) -> bool:
     return bool(np.all((at <= below) & (at <= above)))
 
 
+def _require_symbolic(function: Callable[[Any, Any], Any], written: Any) -> None:
+    """For a symbol, Python's `y == 1` is just False. With a number for y, that shows."""
+    for y in (1.0, 0.0, -1.0, 2.0):
+        try:
+            direct, symbolic = (
+                complex(sympy.sympify(each).subs({Y: y, Z: 0.37}))
+                for each in (function(y, Z), written)
+            )
+        except (ArithmeticError, AttributeError, TypeError, ValueError):  # no label for this loss
+            continue
+        if abs(direct - symbolic) > 1e-9 * (1 + abs(direct)):
+            raise ValueError(
+                f"With symbols, the loss is {written}, which is not what it gives for y = {y:g}. "
+                "Python's == and != don't work on symbols: "
+                "write sympy.Piecewise((a, sympy.Eq(y, 1)), (b, True))."
+            )
+
+
 def derive(function: Callable[[Any, Any], Any]) -> Loss:
     try:
         written = sympy.sympify(function(Y, Z), strict=True)
@@ -123,9 +146,10 @@ def derive(function: Callable[[Any, Any], Any]) -> Loss:
         ) from error
     if not isinstance(written, sympy.Expr) or not {Z} <= written.free_symbols <= {Y, Z}:
         raise ValueError(f"A loss must depend on z and on no symbol but y, but it is {written}.")
+    _require_symbolic(function, written)
     loss = _stabilised(written)
     g = _stabilised(loss.diff(Z))
     h = _stabilised(g.diff(Z))
     value = _formula(loss)
-    needs_floor = not (h.is_number and h.is_positive) and _is_least_at_label(value)
+    needs_floor = not (h.is_number and h >= LEAST_TYPICAL_H) and _is_least_at_label(value)
     return Loss(str(written), value, _formula(g, h), needs_floor)

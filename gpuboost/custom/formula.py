@@ -92,7 +92,7 @@ class Loss:
     text: str
     value: Formula = field(repr=False)
     slopes: Formula = field(repr=False)  # g and h
-    needs_floor: bool = field(repr=False)  # least where z = y, and h is not a positive constant
+    needs_floor: bool = field(repr=False)  # least where z = y, and h is no constant of at least 0.1
 
     def derivatives(self, y: Any, z: Any) -> tuple[Any, Any]:
         """Each row's g and h, without weights."""

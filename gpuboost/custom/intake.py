@@ -9,6 +9,7 @@ from gpuboost.backend import Buffer, Launch, arrays
 from gpuboost.backend.base import table_at
 from gpuboost.custom.calling import Rows, current_round
 from gpuboost.data.table import as_numbers
+from gpuboost.objectives import scales
 from gpuboost.tallies import Targets, total
 
 
@@ -45,16 +46,15 @@ class Intake:
             places[rows] = np.arange(len(rows))
             self._settings["places"] = backend.upload(places)
         self._sum_slopes = targets.tally("tally_slopes", gh=gh, found=self._found)
+        spreads, find_spreads = scales.spreads(targets)
+        shape = {"has_residuals": has_residuals, "every_row": floors_all, "spreads": spreads}
         self._repairs = [
+            *find_spreads,
             *targets.tally("survey_rows", gh=gh, found=self._found),
             self._launch(
-                "floor_hessians",
-                has_residuals=has_residuals,
-                every_row=floors_all,
-                total_weight=targets.total_weight,
-                counters=counters,
+                "floor_hessians", total_weight=targets.total_weight, counters=counters, **shape
             ),
-            self._launch("rescale_pairs", has_residuals=has_residuals, every_row=floors_all),
+            self._launch("rescale_pairs", **shape),
         ]
 
     def take(self, answer: Any) -> None:

@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Buffer, Step
+from gpuboost.backend import Buffer, Launch
 from gpuboost.objectives import starts
 from gpuboost.tallies import Formula, Targets, formula
 
 Floats = NDArray[np.float64]  # one for each output
 TypicalH = Callable[[Targets, Formula], Floats]
 
-_LEAST_TYPICAL_H = 0.1
+LEAST_TYPICAL_H = 0.1
 _HEAVIEST = 100  # times the median weight: the most that a row counts for in a spread
 
 
@@ -27,7 +27,7 @@ def factors(targets: Targets, loss: Formula, typical_h: TypicalH | None) -> Floa
         return np.ones(targets.n_outputs)
     mean_weight = targets.total_weight / np.count_nonzero(targets.data.weights)
     h = typical_h(targets, loss) * max(mean_weight, 1)
-    return _LEAST_TYPICAL_H / h.clip(1e-300, _LEAST_TYPICAL_H)
+    return LEAST_TYPICAL_H / h.clip(1e-300, LEAST_TYPICAL_H)
 
 
 def of_logs(targets: Targets, loss: Formula) -> Floats:
@@ -46,8 +46,8 @@ def of_amounts(targets: Targets, loss: Formula) -> Floats:
     return np.array([starts.exp(each) for each in exponents])
 
 
-def spreads(targets: Targets) -> tuple[Buffer, list[Step]]:
-    """The typical size of each output's residuals, and the steps that find it from the margins."""
+def spreads(targets: Targets) -> tuple[Buffer, list[Launch]]:
+    """The typical size of each output's residuals, and the launches that find it from the margins."""
     backend, n_outputs, targets = targets.backend, targets.n_outputs, _with_capped_weights(targets)
     tallies, found = backend.zeros(n_outputs, "Tally"), backend.empty(n_outputs, "double")
     finish = backend.launch_on_rows(

@@ -11,5 +11,4 @@ struct Findings {
   i64 n_logs, log_sum;  // of the high 32 bits of each positive, unweighted h, once it has its floor
   Tally slope, pull;    // the sums of g and of |g|
   Tally curved, flat;   // of g^2 / weight, over either kind of row
-  Tally root_distance;  // of weight * sqrt |z - y|
 };
