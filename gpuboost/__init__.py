@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpuboost import callback
+from gpuboost import callback, core
 from gpuboost.backend import DeviceError
 from gpuboost.booster import Booster
 from gpuboost.custom import from_loss, on_device
 from gpuboost.matrix import DMatrix
+from gpuboost.params import config_context, get_config, set_config
 from gpuboost.quantile_matrix import QuantileDMatrix
 from gpuboost.training import cv, train
 
@@ -23,9 +24,13 @@ __all__ = [
     "GPUBoostRegressor",
     "QuantileDMatrix",
     "callback",
+    "config_context",
+    "core",
     "cv",
     "from_loss",
+    "get_config",
     "on_device",
+    "set_config",
     "train",
 ]
 

@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -21,33 +20,37 @@ from gpuboost.forest import Forest, Model
 from gpuboost.formats import native
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix
+from gpuboost.notes import Notes, notes_of, with_notes
+from gpuboost.ranges import IterationRange, read_range, read_slice
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray
-IterationRange = Sequence[int] | None
 
 _KEPT_PREDICTORS = 4  # each for one range of rounds
-_BEST = ("best_iteration", "best_score")
 _GPU_WORTHY_STEPS = 2**26  # on the CPU, fewer take less time than starting on a GPU
 
 
-class Booster:
+class Booster(Notes):
     """A trained model. `train` returns one, and `Booster(model_file=...)` loads one.
 
     Args:
         params: Where to predict: `device` and `nthread`. These are never saved.
+        cache: Accepted as in XGBoost. Nothing needs preparing.
         model_file: A path, or the bytes from `save_raw`.
     """
 
     _kept: tuple[Forest, Callable[[int, int], Predictor]] | None = None
 
     def __init__(
-        self, params: Mapping[str, Any] | None = None, *, model_file: ModelSource | None = None
+        self,
+        params: Mapping[str, Any] | None = None,
+        cache: Sequence[DMatrix] | None = None,
+        model_file: ModelSource | None = None,
     ) -> None:
         self._model: Model | None = None
         self._settings: dict[str, Any] = {}
-        self.set_param(params or {})
         if model_file is not None:
             self.load_model(model_file)
+        self.set_param(params or {})
 
     @property
     def model(self) -> Model:
@@ -71,18 +74,41 @@ class Booster:
     def set_param(
         self, params: Mapping[str, Any] | Iterable[tuple[str, Any]] | str, value: Any = None
     ) -> None:
-        """Changes `device` or `nthread` for later predictions."""
+        """Changes `device` or `nthread` for later predictions, or `eval_metric` for `eval`.
+
+        Other parameters may only repeat the model's. An empty Booster takes the loaded file's.
+        """
         parsed = parameters.parse({params: value} if isinstance(params, str) else params)
-        for name in parsed:
-            if parameters.BY_NAME[name].in_model:
-                raise ValueError(f"{name} is fixed once a model is trained. Pass it to train.")
-        self._settings |= parsed
+        if (model := self._model) is not None:
+            wanted = {name: parsed.get(name, each) for name, each in model.params.items()}
+            for name, each in model.params.items():
+                if wanted[name] != each and name != "eval_metric":
+                    raise ValueError(
+                        f"{name} is fixed at {each!r} once a model is trained. To add trees with "
+                        "another value, pass it to train, with this model as xgb_model."
+                    )
+            self._model = replace(model, params=wanted)
+        self._settings |= {name: parsed[name] for name in parsed.keys() - parameters.IN_MODEL}
+
+    def update(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused, with the way out. XGBoost's documentation too says not to call it."""
+        raise TypeError(
+            "A Booster is not trained in place. Call train, with xgb_model to add rounds, "
+            "obj for your own gradients, and callbacks to act between rounds."
+        )
+
+    boost = update
+
+    def reset(self) -> Self:
+        """Frees what was prepared for predicting."""
+        self._kept = None
+        return self
 
     def predict(
         self,
         data: Any,
-        *,
         output_margin: bool = False,
+        *,
         pred_leaf: bool = False,
         iteration_range: IterationRange = (0, 0),
         base_margin: Any = None,
@@ -115,7 +141,7 @@ class Booster:
         table.require_features(
             model.n_features, model.feature_names if validate_features else None, "X"
         )
-        first, end = _read_range(iteration_range, model.n_rounds)
+        first, end = read_range(iteration_range, model.n_rounds)
         predictor = self._predictor_for(model, first, end)
         with self._open(table, predictor.steps_per_row) as backend:
             if pred_leaf:
@@ -201,10 +227,7 @@ class Booster:
     def __getitem__(self, rounds: int | slice) -> "Booster":
         """A model of some rounds. It keeps the base score, but not what early stopping chose."""
         model = self.model
-        kept = {name: each for name, each in model.attributes.items() if name not in _BEST}
-        return self._with(
-            replace(model.rounds(_read_slice(rounds, model.n_rounds)), attributes=kept)
-        )
+        return self._with(model.rounds(read_slice(rounds, model.n_rounds)))
 
     def __iter__(self) -> Iterator["Booster"]:
         return (self[i] for i in range(self.num_boosted_rounds()))
@@ -221,16 +244,10 @@ class Booster:
 
     def attributes(self) -> dict[str, str]:
         """The notes that are saved with the model."""
-        return dict(self.model.attributes)
+        return notes_of(self.model)
 
-    def attr(self, key: str) -> str | None:
-        return self.attributes().get(key)
-
-    def set_attr(self, **values: Any) -> None:
-        """Each value is kept as a string. None deletes a note."""
-        joined = self.attributes() | values
-        kept = {name: str(each) for name, each in joined.items() if each is not None}
-        self._model = replace(self.model, attributes=kept)  # the predictors stay valid
+    def _keep_notes(self, notes: dict[str, str]) -> None:
+        self._model = with_notes(self.model, notes)  # the predictors stay valid
 
     def num_boosted_rounds(self) -> int:
         return self.model.n_rounds
@@ -253,30 +270,6 @@ class Booster:
         categorical = set(self.model.categorical)
         types = ["c" if i in categorical else "q" for i in range(self.num_features())]
         return types if categorical else None
-
-    @property
-    def best_score(self) -> float:
-        """The score that early stopping chose."""
-        score = self.attr("best_score") or self.model.best_score
-        if score is None:
-            raise AttributeError("best_score and best_iteration exist only after early stopping.")
-        return float(score)
-
-    @best_score.setter
-    def best_score(self, score: float) -> None:
-        self.set_attr(best_score=float(score))
-
-    @property
-    def best_iteration(self) -> int:
-        """The round that early stopping chose, from 0. By default the model ends with it."""
-        if noted := self.attr("best_iteration"):
-            return int(noted)
-        _ = self.best_score
-        return self.num_boosted_rounds() - 1
-
-    @best_iteration.setter
-    def best_iteration(self, index: int) -> None:
-        self.set_attr(best_iteration=int(index))
 
     def save_raw(self, raw_format: str = "json") -> bytearray:
         """The bytes of the model file."""
@@ -305,33 +298,3 @@ class Booster:
 
 def _predictor_of(model: Model, first: int, end: int) -> Predictor:
     return Predictor(model if end - first == model.n_rounds else model.rounds(slice(first, end)))
-
-
-def _read_range(given: IterationRange, n_rounds: int) -> tuple[int, int]:
-    ends: list[Any] = (
-        [0, 0] if given is None else list(given) if isinstance(given, Iterable) else []
-    )
-    if len(ends) == 2 and all(isinstance(each, Integral) for each in ends):
-        first, end = int(ends[0]), int(ends[1]) or n_rounds
-        if 0 <= first <= end <= n_rounds:
-            return first, end
-    raise ValueError(
-        f"iteration_range must be (first, end), in order and within the model's {n_rounds} rounds, "
-        f"but is {given!r}. An end of 0 means all."
-    )
-
-
-def _read_slice(given: Any, n_rounds: int) -> slice:
-    """As for a list, except that an end beyond the model is an error, as in XGBoost."""
-    if isinstance(given, Integral) and -n_rounds <= int(given) < n_rounds:
-        return slice(int(given), int(given) + 1 or None)
-    if not isinstance(given, Integral | slice):
-        raise TypeError(f"A Booster is indexed by a round or a slice of rounds, not {given!r}.")
-    if not isinstance(given, slice) or any(
-        abs(each or 0) > n_rounds for each in (given.start, given.stop)
-    ):
-        raise IndexError(f"The model has {n_rounds} rounds, so {given} is out of range.")
-    first, end, step = given.indices(n_rounds)
-    if step < 0 or first > end:
-        raise ValueError(f"A slice of rounds must run forwards, but is {given}.")
-    return given

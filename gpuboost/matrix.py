@@ -10,6 +10,7 @@ from gpuboost.data.bins import Bins, bin_with, cut_and_bin
 from gpuboost.data.columns import Columns
 from gpuboost.data.row_info import RowAccessors, RowInfo, read_positions
 from gpuboost.data.table import Table
+from gpuboost.params import foreign
 
 
 class DMatrix(RowAccessors):
@@ -30,6 +31,8 @@ class DMatrix(RowAccessors):
             a data frame's own types decide.
         nthread: The most CPU threads for binning.
         enable_categorical: Accepted as in XGBoost. Categoricals work without it.
+        silent: Accepted as in XGBoost. Nothing is printed anyway.
+        feature_weights: Refused unless it is None.
     """
 
     def __init__(
@@ -48,7 +51,10 @@ class DMatrix(RowAccessors):
         feature_types: Sequence[str] | None = None,
         nthread: int | None = None,
         enable_categorical: bool = False,
+        silent: bool = False,
+        feature_weights: None = None,
     ) -> None:
+        foreign.refuse("feature_weights", feature_weights)
         self._n_threads = parameters.parse({"nthread": nthread}).get("n_jobs", 0)
         self.table = self._hold(Table(data, missing, feature_names, feature_types))
         self._info = RowInfo(self.num_row()).updated(
@@ -88,6 +94,7 @@ class DMatrix(RowAccessors):
 
     def set_info(self, **fields: Any) -> None:
         """Sets labels, weights, margins, groups, names or types, as the constructor takes them."""
+        foreign.refuse("feature_weights", fields.get("feature_weights"))
         table = self.table
         names, types = fields.pop("feature_names", None), fields.pop("feature_types", None)
         if names is not None or types is not None:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost import params as parameters
 from gpuboost.backend import arrays
-from gpuboost.booster import Booster, IterationRange, ModelSource
+from gpuboost.booster import Booster, ModelSource
 from gpuboost.callback import TrainingCallback
 from gpuboost.custom.calling import Function
 from gpuboost.data.classes import encode_classes
@@ -22,6 +22,9 @@ from gpuboost.data.table import Table
 from gpuboost.estimators.functions import MetricAdapter, ObjectiveAdapter
 from gpuboost.forest import Model
 from gpuboost.matrix import Borrowed
+from gpuboost.params import foreign
+from gpuboost.params.values import listed
+from gpuboost.ranges import IterationRange
 from gpuboost.training import train
 from gpuboost.training.continuing import read_model
 
@@ -53,6 +56,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     objective: str | Function | None
     eval_metric: Any
     random_state: Any
+    _default_objective: str
     _metric_adapter: Any = MetricAdapter
 
     def __init__(self, **params: Any) -> None:
@@ -78,6 +82,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             params["reg_lambda"] = params.pop("lambda")
         for name, value in params.items():
             if name not in _DEFAULTS:
+                if foreign.can_be_dropped(name, value):
+                    continue
+                foreign.refuse(name, value)
                 raise parameters.unknown("parameter", name, _DEFAULTS)
             if value is not None and (parameter := parameters.BY_NAME.get(name)):
                 for twin in {parameter.name, *parameter.aliases} & _DEFAULTS.keys() - params.keys():
@@ -96,7 +103,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A model that was fitted on a GPU may be opened on a machine without one."""
-        super().__setstate__(state)
+        super().__setstate__(_DEFAULTS | state)  # an older pickle lacks the newer parameters
         if hasattr(self, "booster_"):
             self._place_booster(keep_gpu=False)
 
@@ -112,14 +119,23 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             given["random_state"] = self.random_state.integers(_SEEDS)
         return parameters.parse(given)
 
+    def get_xgb_params(self) -> dict[str, Any]:
+        """The parameters as `train` and `cv` take them. Fitting may settle the objective."""
+        task = {"objective": self._default_objective} | self._given()
+        if hasattr(self, "booster_") and self.objective is None:
+            task |= {name: self.booster_.model.params[name] for name in ("objective", "num_class")}
+        return task
+
+    def get_num_boosting_rounds(self) -> int:
+        return int(_OWN["n_estimators"]) if self.n_estimators is None else self.n_estimators
+
     def _metrics(self) -> tuple[list[Any], Function | None]:
         """The names in `eval_metric`, and its function as `train` takes it."""
-        given = self.eval_metric
-        listed = given if isinstance(given, list | tuple | np.ndarray) else [given]
-        function, *others = [each for each in listed if callable(each)] or [None]
+        given = listed(self.eval_metric)
+        function, *others = [each for each in given if callable(each)] or [None]
         if others:
             raise ValueError("eval_metric may hold several names, but only one function.")
-        names = [each for each in listed if each is not None and not callable(each)]
+        names = [each for each in given if each is not None and not callable(each)]
         return names, self._metric_adapter.of(function)
 
     def _check_objective(self, name: str) -> None:
@@ -142,13 +158,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         base_margin_eval_set: Sequence[Any] | None = None,
         verbose: bool | int | None = None,
         xgb_model: Any = None,
+        feature_weights: None = None,
     ) -> Self:
         """Trains on X and y, without copying X.
 
         `eval_set` lists (X, y) pairs to score after every round; `early_stopping_rounds` follows
         the last. `verbose` is as `verbose_eval` in `train`. `xgb_model` is a model to continue: a
-        fitted estimator, a Booster, a path or bytes.
+        fitted estimator, a Booster, a path or bytes. After Ctrl-C, the estimator holds the finished
+        rounds.
         """
+        foreign.refuse("feature_weights", feature_weights)
         sets = evaluation_sets(
             eval_set,
             weight=("sample_weight_eval_set", sample_weight_eval_set),
@@ -183,19 +202,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             for each in sets
         ]
         scores: dict[str, Any] = {}
-        booster = train(
-            params,
-            data,
-            _OWN["n_estimators"] if self.n_estimators is None else self.n_estimators,
-            [(each, f"validation_{i}") for i, each in enumerate(evals)],
-            obj=ObjectiveAdapter.of(self.objective) if callable(self.objective) else None,
-            custom_metric=self._metrics()[1],
-            early_stopping_rounds=self.early_stopping_rounds,
-            evals_result=scores,
-            verbose_eval=verbose,
-            xgb_model=start,
-            callbacks=self.callbacks,
-        )
+        try:
+            booster = train(
+                params,
+                data,
+                self.get_num_boosting_rounds(),
+                [(each, f"validation_{i}") for i, each in enumerate(evals)],
+                obj=ObjectiveAdapter.of(self.objective) if callable(self.objective) else None,
+                custom_metric=self._metrics()[1],
+                early_stopping_rounds=self.early_stopping_rounds,
+                evals_result=scores,
+                verbose_eval=verbose,
+                xgb_model=start,
+                callbacks=self.callbacks,
+            )
+        except KeyboardInterrupt as interrupt:
+            if (finished := vars(interrupt).get("booster")) and finished.num_boosted_rounds():
+                self._adopt(finished.copy(), scores)
+            raise
         booster.model = replace(booster.model, classes=classes)
         self._adopt(booster, scores)
         return self
@@ -259,6 +283,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def best_score(self) -> float:
         return self.get_booster().best_score
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        if (names := self.get_booster().feature_names) is None:
+            raise AttributeError("feature_names_in_ exists only if X had names for its columns.")
+        return np.array(names, object)
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         self.get_booster().save_model(fname)

@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from gpuboost.backend import arrays
-from gpuboost.booster import Booster, IterationRange
+from gpuboost.booster import Booster
 from gpuboost.data.classes import are_class_probabilities, find_classes, has_columns
 from gpuboost.estimators.base import Estimator
 from gpuboost.forest import Model
 from gpuboost.objectives import find_objective
+from gpuboost.ranges import IterationRange
 
 _BINARY = ("binary:logistic", "binary:logitraw", "binary:hinge", "reg:logistic")
 
@@ -25,6 +26,8 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     and 1 gives each row several labels. A matrix holds class probabilities if the objective is a
     "multi:" one, or if it has fractions and its rows add up to 1.
     """
+
+    _default_objective = "binary:logistic"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -38,7 +41,7 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _task(self, params: dict[str, Any], y: Any, earlier: Model | None) -> NDArray[Any] | None:
         is_named = "objective" in params
-        name = params.setdefault("objective", "binary:logistic")
+        name = params.setdefault("objective", self._default_objective)
         is_multiclass = find_objective(name).is_multiclass
         if has_columns(y):
             classes, n_classes = None, np.shape(y)[1]
@@ -47,7 +50,7 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             classes = _classes_to_fit(y, earlier)
             n_classes = max(2, len(classes))
             is_multiclass |= n_classes > 2
-        if params.pop("num_class", n_classes) != n_classes:
+        if params.pop("num_class", 1) not in (1, n_classes):  # to XGBoost, 1 is one output
             raise ValueError(f"y has {n_classes} classes, so leave num_class unset.")
         if is_multiclass:
             if name == "binary:hinge":

@@ -10,6 +10,7 @@ from gpuboost.estimators.functions import QueryMetricAdapter
 from gpuboost.forest import Model
 from gpuboost.matrix import Borrowed
 from gpuboost.objectives import find_objective
+from gpuboost.params import foreign
 
 
 def _without_qid(X: Any) -> tuple[Any, Any]:
@@ -26,6 +27,7 @@ class GPUBoostRanker(Estimator):
     The objective is "rank:ndcg" by default. A function in `eval_metric` is called for each query.
     """
 
+    _default_objective = "rank:ndcg"
     _metric_adapter = QueryMetricAdapter
 
     def _check_objective(self, name: str) -> None:
@@ -36,7 +38,7 @@ class GPUBoostRanker(Estimator):
             )
 
     def _task(self, params: dict[str, Any], y: Any, earlier: Model | None) -> None:
-        params.setdefault("objective", "rank:ndcg")
+        params.setdefault("objective", self._default_objective)
 
     def fit(  # type: ignore[override]
         self,
@@ -54,11 +56,13 @@ class GPUBoostRanker(Estimator):
         base_margin_eval_set: Sequence[Any] | None = None,
         verbose: bool | int | None = None,
         xgb_model: Any = None,
+        feature_weights: None = None,
     ) -> Self:
         """As `GPUBoostRegressor.fit`, with one weight for each query.
 
         Queries come from `group` (their sizes), `qid` (each row's) or a frame's column "qid".
         """
+        foreign.refuse("feature_weights", feature_weights)
         sets = evaluation_sets(
             eval_set,
             group=("eval_group", eval_group),

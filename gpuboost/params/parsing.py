@@ -4,14 +4,13 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gpuboost.params.table import BY_NAME, OUT_OF_SCOPE, PARAMETERS
+from gpuboost.params import foreign
+from gpuboost.params.table import BY_NAME, PARAMETERS
 from gpuboost.params.values import Values
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> ValueError:
     """The error for a name that isn't one of `known`."""
-    if what == "parameter" and name in OUT_OF_SCOPE:
-        return ValueError(f"{name} belongs to {OUT_OF_SCOPE[name]}.")
     known = list(known)
     nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.7)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(sorted(known))}."
@@ -29,12 +28,13 @@ def parse(given: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -> dict[s
     """The parameters that were set, checked and under their main names. None means unset."""
     parsed: dict[str, Any] = {}
     for name, value in given.items() if isinstance(given, Mapping) else given or ():
+        if foreign.can_be_dropped(name, value):
+            continue
+        foreign.refuse(name, value)
         if name not in BY_NAME:
             raise unknown("parameter", name, BY_NAME)
         if value is None:
             continue
-        if isinstance(value, str) and (name, value) in OUT_OF_SCOPE:
-            raise ValueError(f'{name}="{value}" asks for {OUT_OF_SCOPE[name, value]}.')
         main, value = BY_NAME[name].name, check(name, value, BY_NAME[name].values)
         if main == "eval_metric":  # a list of pairs may repeat it
             value = list(dict.fromkeys(parsed.pop(main, []) + value))

@@ -22,6 +22,9 @@ _AMOUNT = number(0)
 _POSITIVE = number(0, ends="(]")
 _FRACTION = number(0, 1, "(]")
 _FLAG = Values("true or false", flag)
+_OBJECTIVE = Values(
+    "an objective's name", lambda value: text(value).replace("reg:linear", "reg:squarederror")
+)
 _DEVICE = Values(
     '"auto", "cpu", "cuda" or "cuda:N"',
     lambda value: text(value, r"auto|cpu|(cuda|gpu)(:[0-9]+)?").replace("gpu", "cuda"),
@@ -93,10 +96,12 @@ _TREES = (
 )
 
 _LOSSES = (
-    Parameter("objective", (), "reg:squarederror", Values("an objective's name", text),
+    Parameter("objective", (), "reg:squarederror", _OBJECTIVE,
               "The loss to minimise."),
     Parameter("num_class", (), None, whole(1, CLASS_LIMIT),
               "The number of classes for softmax. By default, the largest label plus one."),
+    Parameter("num_target", (), None, whole(1, CLASS_LIMIT),
+              "The number of columns of labels. It is only checked against them.", in_model=False),
     Parameter("eval_metric", (), None, Values("a metric's name, or a list", one_or_more(text)),
               "What evaluation sets report. By default, the objective's own metric."),
     Parameter("disable_default_eval_metric", (), False, _FLAG,
@@ -139,18 +144,6 @@ _RUNNING = (
     Parameter("validate_parameters", (), True, _FLAG,
               "Accepted as in XGBoost. Parameters are always checked.", in_model=False),
 )
-
-_DART = "DART, which is outside gpuboost's scope. Use the default booster, with subsample"
-_LINEAR = "gblinear, which is outside gpuboost's scope. scikit-learn has linear models"
-
-# By a parameter's name, or its name and value.
-OUT_OF_SCOPE: dict[Any, str] = {
-    **dict.fromkeys([("booster", "dart"), "rate_drop", "skip_drop", "one_drop", "sample_type",
-                     "normalize_type"], _DART),
-    **dict.fromkeys([("booster", "gblinear"), "feature_selector", "top_k"], _LINEAR),
-    ("multi_strategy", "multi_output_tree"):
-        "vector leaves, which are outside gpuboost's scope. Leave it unset",
-}
 # fmt: on
 
 PARAMETERS = (*_LOSSES, *_TREES, *_RUNNING)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -65,10 +65,15 @@ def text(value: Any, pattern: str = r".+") -> str:
     return value
 
 
+def listed(value: Any) -> list[Any]:
+    """A set is sorted, since its own order changes from one process to the next."""
+    if isinstance(value, Set):
+        return sorted(value, key=str)
+    return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+
+
 def one_or_more(read: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
-    return lambda value: [
-        read(each) for each in (value if isinstance(value, list | tuple | np.ndarray) else [value])
-    ]
+    return lambda value: [read(each) for each in listed(value)]
 
 
 def choice(*names: str) -> Values:

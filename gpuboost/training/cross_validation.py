@@ -1,6 +1,6 @@
 """`cv`: one model for each fold, grown round by round on one binned copy of the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.backend import arrays
-from gpuboost.callback import TrainingCallback
 from gpuboost.data.bins import Bins
 from gpuboost.devices import open_backend
 from gpuboost.history import History, Scores
 from gpuboost.matrix import DMatrix
 from gpuboost.training import rounds
+from gpuboost.training.callbacks.base import TrainingCallback
 from gpuboost.training.folds import Mask, make_folds
 from gpuboost.training.growing import Growing, GrowingBooster
 from gpuboost.training.plan import Function, GivenParams, Part, Plan, whole
@@ -31,7 +31,7 @@ def cv(
     stratified: bool = False,
     folds: Any = None,
     groups: Any = None,
-    metrics: str | Sequence[str] = (),
+    metrics: str | Collection[str] = (),
     obj: Function | None = None,
     custom_metric: Function | None = None,
     maximize: bool | None = None,
@@ -139,10 +139,10 @@ class Folds(Growing):
         self.cvfolds = cvfolds
         self._first_rate = self.learning_rate
 
-    def boost(self, rates: Sequence[float]) -> list[Scores]:
+    def grow(self, rates: Sequence[float]) -> list[Scores]:
         by_fold = [
             # Until a callback sets a rate for all, a fold keeps its own.
-            fold.bst.boost([fold.bst.learning_rate if x == self._first_rate else x for x in rates])
+            fold.bst.grow([fold.bst.learning_rate if x == self._first_rate else x for x in rates])
             for fold in self.cvfolds
         ]
         keys = list(by_fold[0][0])
@@ -171,17 +171,6 @@ class Folds(Growing):
         super().finish()
         for fold in self.cvfolds:
             fold.bst.finish()
-
-    def attr(self, key: str) -> str | None:
-        return self.attributes().get(key)
-
-    @property
-    def best_iteration(self) -> int:
-        return self.cvfolds[0].bst.best_iteration
-
-    @property
-    def best_score(self) -> float:
-        return self.cvfolds[0].bst.best_score
 
 
 def _table(history: History, n_rounds: int, as_pandas: bool) -> Any:

@@ -1,6 +1,6 @@
 """The model while it is being trained, as callbacks and the loop see it."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,12 +11,12 @@ from gpuboost.booster import Booster
 from gpuboost.boosting import Boosting
 from gpuboost.forest import Forest, Model
 from gpuboost.history import History, Scores
-from gpuboost.params.values import real
+from gpuboost.notes import Notes, with_notes
 
 Changes = Mapping[str, Any] | Iterable[tuple[str, Any]] | str
 
 
-class Growing(ABC):
+class Growing(Notes):
     """What `train`'s model and `cv`'s folds have in common."""
 
     def __init__(self, history: History, learning_rate: float) -> None:
@@ -35,9 +35,8 @@ class Growing(ABC):
     def attributes(self) -> dict[str, str]:
         return dict(self._attributes)
 
-    def set_attr(self, **values: Any) -> None:
-        joined = self._attributes | values
-        self._attributes = {name: str(each) for name, each in joined.items() if each is not None}
+    def _keep_notes(self, notes: dict[str, str]) -> None:
+        self._attributes = notes
 
     def set_param(self, params: Changes, value: Any = None) -> None:
         """Changes `learning_rate` for the rounds to come."""
@@ -61,7 +60,7 @@ class Growing(ABC):
         self.is_finished = True
 
     @abstractmethod
-    def boost(self, rates: Sequence[float]) -> list[Scores]:
+    def grow(self, rates: Sequence[float]) -> list[Scores]:
         """Grows a round at each learning rate. They count once the history has their scores."""
 
     @abstractmethod
@@ -83,7 +82,7 @@ class GrowingBooster(Growing, Booster):
         self._attributes = start.attributes
         self._parts, self._forest = [start.forest], start.forest
 
-    def boost(self, rates: Sequence[float]) -> list[Scores]:
+    def grow(self, rates: Sequence[float]) -> list[Scores]:
         trees, rounds = self._boosting.boost(len(rates), rates)
         self._parts.append(trees)
         return [self.history.named(scores) for scores in rounds]
@@ -98,7 +97,12 @@ class GrowingBooster(Growing, Booster):
         return {}
 
     def set_param(self, params: Changes, value: Any = None) -> None:
-        (Booster if self.is_finished else Growing).set_param(self, params, value)
+        if not self.is_finished:
+            return super().set_param(params, value)
+        finished = self.copy()
+        finished.set_param(params, value)
+        self._settings = finished._settings
+        self._start = replace(self._start, params=finished.model.params)
 
     def finish(self) -> None:
         super().finish()
@@ -114,13 +118,8 @@ class GrowingBooster(Growing, Booster):
         state = None
         if self.history.subject is not None and not self.is_finished:
             state = self.history.state() | {"learning_rate": self.learning_rate}
-        return replace(
-            self._start,
-            forest=self._forest,
-            best_score=_finite(self._attributes.get("best_score")),
-            attributes=self.attributes(),
-            training_state=state,
-        )
+        model = replace(self._start, forest=self._forest, training_state=state)
+        return with_notes(model, self.attributes())
 
     @model.setter
     def model(self, model: Model) -> None:
@@ -131,9 +130,3 @@ class GrowingBooster(Growing, Booster):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Booster, (), self.copy().__getstate__()
-
-
-def _finite(text: str | None) -> float | None:
-    with suppress(ValueError):
-        return real(text)
-    return None

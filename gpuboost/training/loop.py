@@ -5,10 +5,10 @@ from typing import Any
 
 from gpuboost import params as parameters
 from gpuboost.booster import Booster, ModelSource
-from gpuboost.callback import TrainingCallback
 from gpuboost.devices import open_backend
 from gpuboost.matrix import DMatrix
 from gpuboost.training import continuing, rounds
+from gpuboost.training.callbacks.base import TrainingCallback
 from gpuboost.training.growing import GrowingBooster
 from gpuboost.training.plan import Function, GivenParams, Part, Plan, whole
 
@@ -18,8 +18,8 @@ def train(
     dtrain: DMatrix,
     num_boost_round: int = 10,
     evals: Sequence[tuple[DMatrix, str]] | None = None,
-    *,
     obj: Function | None = None,
+    *,
     custom_metric: Function | None = None,
     maximize: bool | None = None,
     early_stopping_rounds: int | None = None,

@@ -79,6 +79,11 @@ class Plan:
         if self._earlier is not None:
             continuing.check_outputs(self._earlier, n_outputs)
         objective.check(train.data, params, "y", n_outputs)
+        if params["num_target"] not in (None, 1, n_outputs):  # 1 is XGBoost's "unset"
+            raise ValueError(
+                f"num_target is {params['num_target']}, but the labels make {n_outputs} "
+                "output(s). Give y a column for each."
+            )
         for name, part in self._evals.items():
             if part.matrix is not train.matrix:
                 what = f"evaluation set {name!r}"

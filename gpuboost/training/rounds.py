@@ -6,17 +6,21 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from gpuboost import callback
 from gpuboost import params as parameters
 from gpuboost.booster import Booster
-from gpuboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback, TrainingCheckPoint
 from gpuboost.history import mean_of
+from gpuboost.training.callbacks.base import TrainingCallback
+from gpuboost.training.callbacks.checkpoints import TrainingCheckPoint
+from gpuboost.training.callbacks.monitor import EvaluationMonitor
+from gpuboost.training.callbacks.schedule import LearningRateScheduler
+from gpuboost.training.callbacks.stopping import EarlyStopping
 from gpuboost.training.growing import Growing, GrowingBooster
 from gpuboost.training.progress import ProgressBar
 from gpuboost.training.signals import unwinding_on_sigterm
 
 BATCH_SECONDS = 0.1  # between looks at the device, and so at Ctrl-C and the progress bar
 ROUNDS = parameters.whole(0, 10**9)
+_BUILT_IN = (EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCheckPoint)
 _HOOKS = ("before_training", "before_iteration", "after_iteration", "after_training")
 
 
@@ -53,12 +57,13 @@ def progress_bar(
     has_scores: bool = True,
 ) -> ProgressBar:
     prints = has_scores and any(isinstance(each, EvaluationMonitor) for each in callbacks)
-    return ProgressBar(n_rounds, params["verbosity"] > 0 and verbose_eval != 0 and not prints)
+    is_quiet = 0 in (params["verbosity"], parameters.get_config()["verbosity"], verbose_eval)
+    return ProgressBar(n_rounds, not is_quiet and not prints)
 
 
 def _is_built_in(each: object) -> bool:
     """A subclass may do anything in its hooks."""
-    return type(each).__module__ == callback.__name__
+    return type(each) in _BUILT_IN
 
 
 def run(model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar) -> Any:
@@ -122,7 +127,7 @@ class _Loop:
                 if each.before_iteration(model, epoch, history.log):
                     return False
             rates.append(model.learning_rate)
-        for epoch, scores in zip(epochs, model.boost(rates), strict=True):
+        for epoch, scores in zip(epochs, model.grow(rates), strict=True):
             history.add(scores)
             for each in callbacks:
                 stops |= bool(each.after_iteration(model, epoch, history.log))

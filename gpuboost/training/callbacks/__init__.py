@@ -1,0 +1,1 @@
+"""The callbacks, which users import from `gpuboost.callback`."""
