@@ -17,6 +17,7 @@ from gpuboost.callback import (
     TrainingCheckPoint,
 )
 from gpuboost.forest import Forest
+from gpuboost.inference import Predictor
 from gpuboost.training import rounds
 from tests.models import assert_same_model
 from tests.reference.compare import assert_close, assert_equal
@@ -91,6 +92,31 @@ def test_the_model_in_a_callback_is_the_model_so_far():
         for each in copies:
             assert type(each) is gb.Booster
             assert_equal(each.predict(V.X), predicted)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5], "num_parallel_tree": 2}],
+)
+def test_a_matrix_predicted_every_round_walks_each_tree_once(params, monkeypatch):
+    def look(model, epoch, log):
+        if epoch == 4:
+            matrix.set_base_margin(np.ones(seen[0].shape))
+        seen.append(model.predict(matrix, iteration_range=(0, epoch + 1)))
+        model.predict(matrix, output_margin=True)[:] = 0  # the caller's own array
+
+    def counting(model):
+        walked.append(model.n_rounds)
+        return Predictor(model)
+
+    X, seen, walked = np.random.default_rng(0).normal(size=(50, TRAIN.num_col())), [], []
+    matrix = gb.DMatrix(X)
+    monkeypatch.setattr("gpuboost.booster.Predictor", counting)
+    booster = gb.train(params, TRAIN, 6, callbacks=[After(look)])
+    assert [n for n in walked if n] == [1, 1, 1, 1, 5, 1]
+    for n, predicted in enumerate(seen, 1):
+        expected = booster[:n].predict(matrix if n > 4 else X)
+        assert predicted.tobytes() == expected.tobytes()
 
 
 def test_trees_are_joined_only_when_looked_at(monkeypatch):

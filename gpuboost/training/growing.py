@@ -5,13 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gpuboost import params as parameters
 from gpuboost.booster import Booster
 from gpuboost.boosting import Boosting
+from gpuboost.data.table import Table
 from gpuboost.forest import Forest, Model
 from gpuboost.history import History, Scores
+from gpuboost.matrix import DMatrix
 from gpuboost.notes import Notes, with_notes
+from gpuboost.ranges import read_range
 
 Changes = Mapping[str, Any] | Iterable[tuple[str, Any]] | str
 
@@ -81,6 +85,8 @@ class GrowingBooster(Growing, Booster):
         self._boosting, self._start, self._settings = boosting, start, dict(settings)
         self._attributes = start.attributes
         self._parts, self._forest = [start.forest], start.forest
+        # For each table that callbacks predict: its base_margin, a round, and the margins there.
+        self._reached: WeakKeyDictionary[Table, tuple[Any, int, Any]] = WeakKeyDictionary()
 
     def grow(self, rates: Sequence[float]) -> list[Scores]:
         trees, rounds = self._boosting.boost(len(rates), rates)
@@ -95,6 +101,19 @@ class GrowingBooster(Growing, Booster):
             with suppress(ValueError):  # labels that don't suit it are no reason to end the fit
                 return {f"train-{metric.name}": self._boosting.training_score(metric)}
         return {}
+
+    def predict(self, data: Any, output_margin: bool = False, **options: Any) -> Any:
+        """A DMatrix that is predicted round after round walks only the trees that are new."""
+        end = self.num_boosted_rounds()
+        is_whole = read_range(options.get("iteration_range"), end) == (0, end)
+        if not isinstance(data, DMatrix) or not is_whole or options.keys() - {"iteration_range"}:
+            return super().predict(data, output_margin, **options)
+        start, first, margins = self._reached.get(data.table, (None, 0, None))
+        if start is not data.base_margin or first > end:
+            first, margins = 0, None
+        margins = super().predict(data, True, iteration_range=(first, end), base_margin=margins)
+        self._reached[data.table] = data.base_margin, end, margins
+        return super().predict(data, output_margin, iteration_range=(end, end), base_margin=margins)
 
     def set_param(self, params: Changes, value: Any = None) -> None:
         if not self.is_finished:
