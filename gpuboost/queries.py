@@ -163,7 +163,7 @@ class Measure:
 
 
 def are_grades(y: NDArray[np.float64]) -> NDArray[np.bool_]:
-    return (y >= 0) & (y <= HIGHEST_GRADE) & (y == np.floor(y))
+    return np.asarray((y >= 0) & (y <= HIGHEST_GRADE) & (y == np.floor(y)))
 
 
 def gains_of(data: Labelled, kind: str, exp_gain: bool) -> NDArray[np.float64]:

@@ -164,6 +164,10 @@ def test_certain_class_probabilities_are_class_numbers():
     assert_same_model(fit(X, np.eye(3)[fields["label"]], params), fit(X, fields["label"], params))
 
 
+def test_the_old_name_of_squared_error():
+    assert_same_model(fit(X, Y, {"objective": "reg:linear"}), fit(X, Y))
+
+
 def test_labels_are_exact_survival_times():
     params, times = {"objective": "survival:aft"}, np.exp(Y)
     bounds = {"label_lower_bound": times, "label_upper_bound": times}

@@ -10,6 +10,7 @@ __all__ = ["OBJECTIVES", "Objective", "find_objective"]
 
 
 def find_objective(name: str) -> Objective:
+    name = "reg:squarederror" if name == "reg:linear" else name  # its old name in XGBoost
     if name not in OBJECTIVES:
         raise unknown("objective", name, OBJECTIVES)
     return OBJECTIVES[name]

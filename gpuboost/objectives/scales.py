@@ -27,12 +27,12 @@ def factors(targets: Targets, loss: Formula, typical_h: TypicalH | None) -> Floa
         return np.ones(targets.n_outputs)
     mean_weight = targets.total_weight / np.count_nonzero(targets.data.weights)
     h = typical_h(targets, loss) * max(mean_weight, 1)
-    return LEAST_TYPICAL_H / h.clip(1e-300, LEAST_TYPICAL_H)
+    return np.asarray(LEAST_TYPICAL_H / h.clip(1e-300, LEAST_TYPICAL_H))
 
 
 def of_logs(targets: Targets, loss: Formula) -> Floats:
     shifted = (1 + starts.geometric_mean(targets, loss)).clip(1)
-    return 1 / (shifted * shifted)
+    return np.asarray(1 / (shifted * shifted))
 
 
 def of_counts(targets: Targets, loss: Formula) -> Floats:
@@ -47,8 +47,9 @@ def of_amounts(targets: Targets, loss: Formula) -> Floats:
 
 
 def spreads(targets: Targets) -> tuple[Buffer, list[Launch]]:
-    """The typical size of each output's residuals, and the launches that find it from the margins."""
-    backend, n_outputs, targets = targets.backend, targets.n_outputs, _with_capped_weights(targets)
+    """The typical size of each output's residuals, and the launches that find it."""
+    targets = _with_capped_weights(targets)
+    backend, n_outputs = targets.backend, targets.n_outputs
     tallies, found = backend.zeros(n_outputs, "Tally"), backend.empty(n_outputs, "double")
     finish = backend.launch_on_rows(
         "find_spreads",

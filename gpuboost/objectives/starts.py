@@ -48,7 +48,7 @@ def log_odds(targets: Targets, loss: Formula) -> Margins:
 def geometric_mean(targets: Targets, loss: Formula) -> Margins:
     """Of 1 + y, less 1."""
     means = np.array([exp(each) - 1 for each in targets.means("kLogLabel")])
-    return np.clip(means, *targets.data.label_range())
+    return np.asarray(np.clip(means, *targets.data.label_range()))
 
 
 def centred_log_frequencies(targets: Targets, loss: Formula) -> Margins:
