@@ -149,6 +149,15 @@ def test_a_dmatrix_of_a_frame_is_a_snapshot_that_can_be_sliced(booster):
     assert_equal(booster.predict(matrix.slice([9, 2, 2])), expected[[9, 2, 2]])
 
 
+def test_huge_whole_numbers_match_only_as_categories():
+    y = np.arange(40) % 4
+    data = pd.DataFrame({"id": 2**60 + y})
+    booster = fit(data.astype("category"), y, {"eta": 1})
+    assert_equal(booster.predict(data.astype("category")).round(), y)
+    with pytest.raises(ValueError, match=r"'id' holds numbers.*beyond 2\^53"):
+        booster.predict(data)
+
+
 def test_a_column_of_nulls_suits_any_feature(booster):
     nothing = {"colour": [None], "x": [None], "shop": [None]}
     expected = booster.predict(np.full((1, 3), np.nan))

@@ -5,7 +5,9 @@ import pytest
 from scipy import stats
 
 import gpuboost as gb
+from gpuboost.backend.cpu import CpuBackend
 from tests.kernels import harness
+from tests.lockstep import fits
 from tests.reference.compare import assert_close, assert_equal
 from tests.reference.problems import Problem
 
@@ -76,6 +78,15 @@ def test_each_round_parallel_tree_and_seed_draws_its_own_rows():
     gains = [[tree["gain"][0] for tree in each] for each in found]
     assert len(set(np.ravel(gains))) == 3 * 12
     assert gains[0] == gains[3]
+
+
+@pytest.mark.parametrize("batch_bytes", [1, 2**19])
+def test_parallel_trees_are_the_same_in_any_batches(new_backend, batch_bytes):
+    params = {"num_parallel_tree": 7, "subsample": 0.6, "colsample_bytree": 0.6, "max_depth": 2}
+    forests = fits.Fit(*noise(300, 5), params, rounds=2)
+    backend = new_backend()
+    backend.batch_bytes = batch_bytes
+    assert forests.train(backend).save_raw() == forests.train(CpuBackend(1)).save_raw()
 
 
 @pytest.mark.parametrize("max_bin", [16, 600], ids=["narrow", "wide"])

@@ -45,6 +45,7 @@ def sort_every_column(monkeypatch):
 @pytest.fixture(params=[True, False], ids=["sorted", "by histogram"])
 def always_sorted(request, monkeypatch):
     """Features with few values are searched in each of the two ways."""
+    monkeypatch.setattr(sorted_search, "LEAST_FEW", 1)
     if request.param:
         sort_every_column(monkeypatch)
 
@@ -179,7 +180,9 @@ def test_a_histogram_of_few_values_gives_the_sorted_splits(new_backend, monkeypa
     problem = problem_for(OPTIONS[name], 600, levels=40)
     problem.X[:, 2] += np.random.default_rng(0).random(600)  # too many values
     problem.X[problem.weights == 0, 4] += 0.25  # values that share a bin
+    problem.X[:, 5] = np.where(problem.y > 0, -np.inf, np.finfo(np.float64).min)
     params = OPTIONS[name] | {"tree_method": method, "max_depth": 7, "min_child_weight": 0.2}
+    monkeypatch.setattr(sorted_search, "LEAST_FEW", 1)
     found = train(problem, params, 1, new_backend()).save_raw()
     sort_every_column(monkeypatch)
     assert found == train(problem, params, 1).save_raw()

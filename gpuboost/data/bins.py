@@ -16,6 +16,11 @@ from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import Encoding
 
 
+def copy_launch(backend: Backend, source: Buffer, target: Buffer) -> Launch:
+    size = source.nbytes
+    return backend.launch_on_rows("copy_bytes", size, source=source, target=target, n_bytes=size)
+
+
 @dataclass(frozen=True)
 class Bins:
     """A binned table in a backend's memory."""
@@ -50,11 +55,8 @@ class Bins:
             if target is None or origin is None:
                 continue
             for i, j in zip(to.tolist(), of.tolist(), strict=True):
-                new, old = target[i * self.stride :], origin[j * self.stride :]
-                size = self.stride * new.dtype.itemsize
-                backend.run(
-                    backend.launch_on_rows("copy_bytes", size, source=old, target=new, n_bytes=size)
-                )
+                column = origin[j * self.stride :][: self.stride]
+                backend.run(copy_launch(backend, column, target[i * self.stride :]))
 
 
 def _watches(

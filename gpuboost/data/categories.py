@@ -71,15 +71,19 @@ def _kinds(categories: Sequence[Category | None]) -> set[bool]:
 
 def require_kinds(table: Table, numeric: NDArray[np.int32], encodings: Sequence[Encoding]) -> None:
     """Raises if a feature holds values that could not match any in training."""
-    wanted: dict[int, set[bool]] = {}
-    for encoding in encodings:  # the categories ascend, so their ends tell
-        ends = encoding.categories[:1] + encoding.categories[-1:]
-        wanted.setdefault(encoding.feature, set()).update(_kinds(ends))
     faults = [
         (feature, "categories", "numbers", "Convert it to numbers")
         for feature in (numeric.tolist() if table.levels else ())
         if feature in table.levels
     ]
+    wanted: dict[int, set[bool]] = {}
+    for encoding in encodings:  # the categories ascend, so their ends tell
+        feature, ends = encoding.feature, encoding.categories[:1] + encoding.categories[-1:]
+        wanted.setdefault(feature, set()).update(_kinds(ends))
+        is_huge = any(isinstance(each, int) and abs(each) > _LARGEST_CODE for each in ends)
+        if is_huge and feature not in table.levels:
+            advice = "Numbers can't tell those apart, so give the column a categorical dtype"
+            faults.append((feature, "numbers", "categories beyond 2^53", advice))
     for feature, kinds in wanted.items():
         given = _kinds(table.levels[feature]) if feature in table.levels else {False}
         if kinds and not given & kinds:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
-from gpuboost.data.bins import Bins
+from gpuboost.data.bins import Bins, copy_launch
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.growth.budget import Budget
 from gpuboost.growth.lists import ColumnLists
@@ -100,16 +100,32 @@ class Grower:
         self._backend.run(self._backend.launch("set_eta", 1, trees=trees, n=trees.size, eta=each))
 
     def grow(self) -> Iterator[Launch]:
-        for first in range(0, self._trees.size, self._budget.batch_trees):
-            batch = slice(first, first + self._budget.batch_trees)
-            trees, roots, gh = self._trees[batch], self._roots[batch], self._draws.pairs(first)
-            own = {"gh": gh, "trees": trees, "roots": roots, "n_trees": trees.size}
-            state = abi.Packed("Grower", self._state | own)
-            yield from self._draws.launches(state)
-            yield from self._quantise(state, trees.size)
-            yield from self._lists.launches(self._backend, state)
-            for depth in range(len(self._budget.levels)):
-                yield from self._level(state, trees.size, depth)
+        backend, size = self._backend, self._budget.batch_trees
+        n_trees, made = self._trees.size, {}
+        # There may be thousands of parallel trees. So that their batches can share one list of
+        # launches, they take turns in the same place.
+        if takes_turns := n_trees > max(size, self._n_outputs):
+            own_trees, own_roots = backend.empty(size, "Tree"), backend.empty(size, "Root")
+        for first in range(0, n_trees, size):
+            trees, roots = self._trees[first : first + size], self._roots[first : first + size]
+            gh, count = self._draws.pairs(first), trees.size
+            if not takes_turns:
+                yield from self._batch(gh, trees, roots)
+                continue
+            if count not in made:
+                made[count] = list(self._batch(gh, own_trees[:count], own_roots))
+            yield copy_launch(backend, trees, own_trees)
+            yield from made[count]
+            yield copy_launch(backend, own_roots[:count], roots)
+
+    def _batch(self, gh: Buffer, trees: Buffer, roots: Buffer) -> Iterator[Launch]:
+        own = {"gh": gh, "trees": trees, "roots": roots, "n_trees": trees.size}
+        state = abi.Packed("Grower", self._state | own)
+        yield from self._draws.launches(state)
+        yield from self._quantise(state, trees.size)
+        yield from self._lists.launches(self._backend, state)
+        for depth in range(len(self._budget.levels)):
+            yield from self._level(state, trees.size, depth)
 
     def _quantise(self, state: State, n_trees: int) -> Iterator[Launch]:
         backend, stride, exponents = self._backend, self._bins.stride, self._exponents

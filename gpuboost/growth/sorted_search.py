@@ -17,6 +17,7 @@ from gpuboost.sorting import Sorter
 METHODS = {"exact": "kExact", "approx": "kApprox", "local": "kLocal"}
 MAX_BIN = 256  # for the bins beside the values, which serve features with few of them
 ROWS_PER_VALUE = 8  # with fewer, sorted rows are quicker to search than a histogram
+LEAST_FEW = 5  # a histogram costs as much for one column as for a whole group
 _SORTED_AT_ONCE = 2**22  # values, or one column
 _SORTER_BYTES = 24  # for each value
 
@@ -65,8 +66,11 @@ def choose_columns(
     most = bins.n_rows // ROWS_PER_VALUE
     if params["tree_method"] != "exact":
         most = min(most, params["max_bin"] - 1)
-    has_many = (backend.download(is_mixed) > 0) | (bins.columns.n_bins - 1 > most)
-    return values, has_many & ~bins.columns.is_encoded
+    columns, numeric = bins.columns, ~bins.columns.is_encoded
+    has_few = numeric & (backend.download(is_mixed) == 0) & (columns.n_bins - 1 <= most)
+    has_few &= columns.edges[:, 1] != np.finfo(np.float64).min  # which must tie with -inf
+    is_worth_it = has_few.sum() >= min(LEAST_FEW, numeric.sum())
+    return values, numeric & ~(has_few & is_worth_it)
 
 
 def _sort_columns(backend: Backend, bins: Bins, which: NDArray[np.integer]) -> dict[str, Buffer]:
