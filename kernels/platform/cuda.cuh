@@ -204,7 +204,8 @@ template <class Bin> struct BlockHistogram {
     for (; wrapped; wrapped &= wrapped - 1) {
       const u32 bit = __ffs(wrapped) - 1, k = bit / 2, is_h = bit % 2, bin = rotated >> 8 * k & 255;
       const u32 column = first_column() + (rotation / 8 + k) % 4;
-      if (bin < kWindow) add_atomic(piece + ((2 * bin + is_h) * kGroup + column), g_fell && !is_h ? -(1LL << 32) : 1LL << 32);
+      const i64 amount = g_fell && !is_h ? -(1LL << 32) : 1LL << 32;
+      if (bin < kWindow) add_atomic(piece + ((2 * bin + is_h) * kGroup + column), amount);
     }
   }
 
