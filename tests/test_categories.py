@@ -183,7 +183,10 @@ def test_histograms_have_room_for_every_out_of_fold_code(monkeypatch):
         return Grower(backend, bins, *arguments)
 
     monkeypatch.setattr("gpuboost.boosting.Grower", grower)
-    gb.train({}, matrix(*table(1500, (300, 2), seed=5)), 1)
+    x = np.arange(6000) % 300
+    y = np.where(x == 0, 10.0, 0.0)
+    y[0] = -500  # so the category is the highest for that row's fold, and otherwise the lowest
+    gb.train({}, gb.DMatrix(x[:, None], y, feature_types=["c"]), 1)
 
 
 def test_an_id_costs_nothing():
