@@ -8,7 +8,8 @@ template <class Visit> __device__ inline void for_each_column(const Group& group
 
 // The best of this thread's thresholds. offer_all(first, allowed, direction) returns a LaneSearch.
 template <class OfferAll>
-__device__ inline Candidate search_columns(const Grower& s, const Branch& branch, const Group& group, OfferAll offer_all) {
+__device__ inline Candidate search_columns(const Grower& s, const Branch& branch, const Group& group,
+                                           OfferAll offer_all) {
   Candidate best = no_candidate();
   for_each_column(group, [&](int first) {
     const int* columns = group.columns + first;
@@ -158,7 +159,8 @@ KERNEL(evaluate_rows, 128, Grower s, int level) {
       __syncthreads();
       best = better(best, search_rows(s, branch, group, few));
       if (s.bin_values) best = between_values(s, group, sums_of, block_best(best));
-      if (s.candidate_sets) best = search_categories(s, branch, group, sums_of, block_best(best), branch.first_candidate);
+      if (s.candidate_sets)
+        best = search_categories(s, branch, group, sums_of, block_best(best), branch.first_candidate);
       __syncthreads();
     }
     best = block_best(best);

@@ -43,7 +43,8 @@ __device__ inline Whole run_bytes(const Bins& bins, int column, int n_bins, i64 
   UNROLL for (int odd = 0; odd < 2; ++odd) {
     Whole sum = eight_bins(bins, column, row) >> 8 * odd & kLow;
     const Whole present = (sum + kLow) >> 8 & kOnes;
-    for (int i = 1; i * kColumnCuts + 2 < n_bins; ++i) sum += (eight_bins(bins, column + i, row) >> 8 * odd & kLow) - present;
+    for (int i = 1; i * kColumnCuts + 2 < n_bins; ++i)
+      sum += (eight_bins(bins, column + i, row) >> 8 * odd & kLow) - present;
     bytes |= (sum >> 8 * byte & kLow) << 8 * odd;
   }
   return bytes;

@@ -11,7 +11,8 @@ template <class Visit> __device__ inline void for_each_piece(const Grower& s, in
     const Branch branch = s.branches[s.jobs[job].branch];
     if (begin >= size_of(branch)) return;  // only the job's fixed cost fell to this block
     end = lesser(end, size_of(branch));
-    visit(branch, Group(s, branch.tree, group), piece_of(s, branch.slot, group, pass), branch.begin + begin, branch.begin + end);
+    i64* piece = piece_of(s, branch.slot, group, pass);
+    visit(branch, Group(s, branch.tree, group), piece, branch.begin + begin, branch.begin + end);
   });
 }
 

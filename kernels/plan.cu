@@ -15,7 +15,8 @@ __device__ inline void open_roots(const Grower& s) {
     const int begin = t * s.bins.stride, root = s.counters->n_nodes + t;
     s.roots[t] = {root, 0};
     const Sums sums = {(double)tree.g, (double)tree.h};
-    s.branches[t] = {sums, tree.bounds, key_of(s, t, kDrawForNodes), t, root, 0, begin, begin + tree.listed.left, 0, 0, 0};
+    const u64 key = key_of(s, t, kDrawForNodes);
+    s.branches[t] = {sums, tree.bounds, key, t, root, 0, begin, begin + tree.listed.left, 0, 0, 0};
   }
 }
 
@@ -24,7 +25,8 @@ __device__ inline void open_children(const Grower& s, int level) {
     const Fork& fork = s.forks[i];
     const int middle = fork.begin + fork.placed.left, left = s.nodes[fork.node].left;
     const auto open = [&](int side, Sums sums, Bounds bounds, int begin, int end) {
-      s.branches[2 * i + side] = {sums, bounds, mix(fork.key, side), fork.tree, left + side, level, begin, end, fork.slot, 0, 0};
+      const u64 key = mix(fork.key, side);
+      s.branches[2 * i + side] = {sums, bounds, key, fork.tree, left + side, level, begin, end, fork.slot, 0, 0};
     };
     open(0, fork.left, fork.left_bounds, fork.begin, middle), open(1, fork.right, fork.right_bounds, middle, fork.end);
   }
@@ -34,7 +36,8 @@ enum Search { kNoSearch, kFromRows, kBuilt, kBuiltForBoth, kSubtracted };
 
 __device__ inline Search search_for(const Grower& s, int i, int small_rows, bool subtract) {
   const auto alone = [&](const Branch& branch) {
-    if (!s.listed.n_groups || size_of(branch) < 2 || !can_split(branch.sums, s.trees[branch.tree].rule)) return kNoSearch;
+    if (!s.listed.n_groups || size_of(branch) < 2) return kNoSearch;
+    if (!can_split(branch.sums, s.trees[branch.tree].rule)) return kNoSearch;
     return size_of(branch) <= small_rows ? kFromRows : kBuilt;
   };
   if (subtract) {
