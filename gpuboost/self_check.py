@@ -51,6 +51,7 @@ def _of_growth(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     yield from _fit(backend, "exact", real, tree_method="exact", num_parallel_tree=2)
     yield from _fit(backend, "approx", binary, tree_method="approx", max_bin=8, **_LOGISTIC)
     yield from _fit(backend, "local", real, tree_method="local", max_bin=8)
+    yield from _fit(backend, "few values", DMatrix(np.floor(3 * X), y), tree_method="exact")
     drawn = {"subsample": 0.7, "sampling_method": "gradient_based", "num_parallel_tree": 2}
     drawn |= {"colsample_bytree": 0.8, "colsample_bynode": 0.8}
     yield from _fit(backend, "sampled", real, max_bin=400, **drawn)
