@@ -63,17 +63,19 @@ __device__ inline void search_piece(const Grower& s, const Branch& branch, const
   if (threadIdx.x == 0) s.candidates[place] = best;
 }
 
-__device__ inline void subtract_piece(i64* __restrict from, const i64* __restrict piece, int n_bins) {
-  const int n_cells = n_bins * 2 * kGroup, step = blockDim.x;
-  for (int i = threadIdx.x; i < n_cells; i += step * kInFlight) {
-    i64 rest[kInFlight];
-    UNROLL for (int k = 0; k < kInFlight; ++k) {
-      const int at = k && i + k * step < n_cells ? i + k * step : i;
-      rest[k] = from[at] - piece[at];
-    }
-    UNROLL for (int k = 0; k < kInFlight; ++k)
-      if (i + k * step < n_cells) from[i + k * step] = rest[k];
-  }
+// A warp takes one bin's g or h at a time.
+__device__ inline void subtract_piece(i64* __restrict from, const i64* __restrict piece, const Group& group) {
+  const int n_lines = group.n_bins * 2, step = blockDim.x / kWarp;
+  for (int line = threadIdx.x / kWarp; line < n_lines; line += step * kInFlight)
+    for_each_column(group, [&](int column) {
+      Whole rest[kInFlight];
+      UNROLL for (int k = 0; k < kInFlight; ++k) {
+        const int at = (k && line + k * step < n_lines ? line + k * step : line) * kGroup + column;
+        rest[k] = load(from + at) - load(piece + at);
+      }
+      UNROLL for (int k = 0; k < kInFlight; ++k)
+        if (line + k * step < n_lines) store(from + (line + k * step) * kGroup + column, rest[k]);
+    });
 }
 
 // One candidate for each (branch, group) of the pass. First, for a larger sibling:
@@ -90,7 +92,7 @@ KERNEL(evaluate_histograms, 512, Grower s, int pass) {
     const Group group(s, branch.tree, which);
     i64* piece = piece_of(s, branch.slot, which, pass);
     if (index == job.sibling) {
-      subtract_piece(piece, piece_of(s, s.branches[job.branch].slot, which, pass), group.n_bins);
+      subtract_piece(piece, piece_of(s, s.branches[job.branch].slot, which, pass), group);
       __syncthreads();
     }
     const int place = branch.first_candidate + which;

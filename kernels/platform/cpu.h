@@ -53,6 +53,7 @@ template <class Lanes> inline Lanes read_lanes(const void* from) {
 inline Real load(const double* from) { return read_lanes<Real>(from); }
 inline Real load(const float* from) { return __builtin_convertvector(read_lanes<Narrow>(from), Real); }
 inline Whole load(const i64* from) { return read_lanes<Whole>(from); }
+inline void store(i64* to, Whole lanes) { memcpy(to, &lanes, sizeof lanes); }
 inline void store(Pair* to, Real g, Real h) {
   const Narrow gs = __builtin_convertvector(g, Narrow), hs = __builtin_convertvector(h, Narrow);
   float pairs[2 * kLanes];
@@ -165,7 +166,7 @@ template <class Bin> struct BlockHistogram {
     }
   }
 
-  void end() { drain(cells, piece, n_bins, overwrite); }
+  void end() { drain(cells, piece, n_bins, n_columns, overwrite); }
 
   // Rows spread over many cells, so a look at the fullest usually finds plenty of room.
   void make_room(i64 size) {
@@ -185,14 +186,17 @@ template <class Bin> struct BlockHistogram {
     return size;
   }
 
-  __attribute__((noinline)) static void drain(Cells& cells, i64* __restrict piece, int n_bins, bool overwrite) {
+  // Only the columns in use, in eights.
+  __attribute__((noinline)) static void drain(Cells& cells, i64* piece, int n_bins, int n_columns, bool overwrite) {
     char* lock = piece_locks[(u64)piece / 512 % 61];
     while (__atomic_test_and_set(lock, __ATOMIC_ACQUIRE)) sched_yield();
-    for (int bin = 0; bin < n_bins; ++bin, piece += 2 * kGroup) {
-      i64* __restrict both = cells.at[bin];
-      if (overwrite) memset(piece, 0, 2 * kGroup * sizeof(i64));
-      for (int i = 0; i < kGroup; ++i) piece[i] += both[i] >> 32, piece[i + kGroup] += (u32)both[i], both[i] = 0;
-    }
+    for (int bin = 0; bin < n_bins; ++bin, piece += 2 * kGroup)
+      for (int i = 0; i < (n_columns + 7) / 8 * 8; i += kLanes) {
+        const Whole both = load(cells.at[bin] + i);
+        store(piece + i, (both >> 32) + (overwrite ? Whole{} : load(piece + i)));
+        store(piece + kGroup + i, (both & 0xffffffff) + (overwrite ? Whole{} : load(piece + kGroup + i)));
+        store(cells.at[bin] + i, Whole{});
+      }
     __atomic_clear(lock, __ATOMIC_RELEASE);
   }
 };

@@ -42,6 +42,7 @@ using Whole = i64;
 __device__ inline Real load(const double* from) { return *from; }
 __device__ inline Real load(const float* from) { return *from; }
 __device__ inline Whole load(const i64* from) { return *from; }
+__device__ inline void store(i64* to, Whole value) { *to = value; }
 __device__ inline void store(Pair* to, Real g, Real h) {
   *to = {__float_as_int((float)g), __float_as_int((float)h)};
 }
