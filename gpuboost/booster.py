@@ -222,7 +222,8 @@ class Booster(Notes):
         matrix.table.require_features(model.n_features, model.feature_names, repr(name))
         extra = [] if feval is None else [custom_metric(feval, matrix, raw=output_margin)]
         with self._open(matrix.table, len(model.forest)) as backend:
-            return scoring.score(backend, model, matrix, name, extra)
+            predictor = self._predictor_for(model, 0, model.n_rounds)
+            return scoring.score(backend, model, predictor, matrix, name, extra)
 
     def __getitem__(self, rounds: int | slice) -> "Booster":
         """A model of some rounds. It keeps the base score, but not what early stopping chose."""

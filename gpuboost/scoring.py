@@ -13,7 +13,12 @@ from gpuboost.tallies import Targets
 
 
 def score(
-    backend: Backend, model: Model, matrix: DMatrix, name: str, extra: Sequence[Metric]
+    backend: Backend,
+    model: Model,
+    predictor: Predictor,
+    matrix: DMatrix,
+    name: str,
+    extra: Sequence[Metric],
 ) -> dict[str, float]:
     """The model's own metrics and then the extra ones, on the matrix of that name."""
     data = matrix.labelled(f"Evaluation set {name!r}")
@@ -24,7 +29,7 @@ def score(
         raise ValueError(f"This model was trained with base_margin, but {name!r} has none.")
     targets, counters = Targets(backend, data, model.n_outputs), backend.zeros(1, "Counters")
     targets.start(model.base_margins)
-    Predictor(model).add_to_margins(backend, matrix.table, targets.margins)
+    predictor.add_to_margins(backend, matrix.table, targets.margins)
     scores: dict[str, float] = {}
     for metric in (*find_metrics(params["eval_metric"], objective, params), *extra):
         metric.check_labels(data, f"{name}'s y")

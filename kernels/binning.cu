@@ -4,6 +4,11 @@ template <class T> __device__ inline void read_values(const T* from, i64 step, i
   for (int k = 0; k < count; ++k) to[k] = from[k * step];
 }
 
+__device__ inline double value_at(const Table& table, i64 row, i64 feature) {
+  const i64 cell = row * table.row_step + feature * table.feature_step;
+  return table.is_double ? ((const double*)table.data)[cell] : ((const float*)table.data)[cell];
+}
+
 // An integer that orders as x does, and compares several times faster. NaN gets the lowest.
 __device__ inline u64 order_key(double x) {
   const i64 bits = bits_of(x + 0.0);  // which turns -0.0 into 0.0

@@ -22,7 +22,7 @@ __device__ inline void write_set(const Grower& s, const Node& node, const Candid
 __device__ inline void write_split(const Grower& s, const Tree& tree, int at, Candidate best, double gain, int left) {
   Node& node = s.nodes[at];
   node.gain = gain * tree.h_scale / tree.g_scale / tree.g_scale;
-  node.left = left, node.column = best.column, node.test = best.test, node.bin = best.test == kByBin ? best.bin : 0;
+  node.left = left, node.column = best.column, node.bin = best.test == kByBin ? best.bin : 0;
   const Column& column = s.columns[best.column];
   const bool median_left = best.test == kByValue ? column.median < best.threshold : column.median_bin <= best.bin;
   node.missing_left = best.missing == kMissingUnseen ? median_left : best.missing;

@@ -8,12 +8,9 @@ __device__ inline Real load_answer(const Table& table, const int* places, i64 ro
   if (!places && table.row_step == 1 && row + kLanes <= table.n_rows)
     return table.is_double ? load((const double*)table.data + column + row)
                            : load((const float*)table.data + column + row);
-  double values[kLanes];
-  UNROLL for (int i = 0; i < kLanes; ++i) {
-    const i64 at = column + (places ? places[row + i] : lesser<i64>(row + i, table.n_rows - 1)) * table.row_step;
-    values[i] = table.is_double ? ((const double*)table.data)[at] : ((const float*)table.data)[at];
-  }
-  return load(values);
+  return lanes_of([&](int i) {
+    return value_at(table, places ? places[row + i] : lesser<i64>(row + i, table.n_rows - 1), k);
+  });
 }
 
 __device__ inline Derivatives load_pairs(const Pair* from) {

@@ -23,19 +23,12 @@ KERNEL(bin_categories, 256, Table table, int first_row, Bins bins, const Lookup*
     const Lookup lookup = lookups[task % n_lookups];
     const i64 begin = task / n_lookups * kTile, end = lesser<i64>(begin + kTile, table.n_rows);
     for (i64 row = begin + threadIdx.x; row < end; row += blockDim.x) {
-      const i64 cell = row * table.row_step + lookup.feature * table.feature_step;
-      const double x = table.is_double ? ((const double*)table.data)[cell] : ((const float*)table.data)[cell];
-      const int place = find_key(lookup, keys, x);
+      const int place = find_key(lookup, keys, value_at(table, row, lookup.feature));
       for (i64 c = 0; c < lookup.n_columns; ++c)
         bins.by_column[(lookup.column + c) * bins.stride + first_row + row] =
             place < 0 ? 0 : codes[lookup.first_code + c * lookup.n_keys + place];
     }
   }
-}
-
-template <class Visit> __device__ inline void for_each_index(i64 count, Visit visit) {
-  const Share share(0, count);
-  for (i64 i = share.begin + threadIdx.x; i < share.end; i += blockDim.x) visit(i);
 }
 
 __device__ inline i64 number_of(const Numbers& numbers, i64 row) {

@@ -38,7 +38,7 @@ struct SplitQueue {
 
 __device__ inline void make_leaf(const Grower& s, int at) {
   Node& node = s.nodes[at];
-  node.gain = 0, node.left = at, node.column = -1, node.bin = node.missing_left = node.test = 0;
+  node.gain = 0, node.left = at, node.column = -1, node.bin = node.missing_left = 0;
   s.forest.routes[at] = route_of(0, kBins - 1, true, at);
 }
 

@@ -4,7 +4,7 @@ constexpr double kHessianShare = 0.1;  // of h^2 in a row's size
 constexpr int kSizeShift = 20;         // from a float32 to its size class
 
 // sqrt(g^2 + 0.1 h^2)
-__device__ inline double size_of(Pair bits) {
+__device__ inline double gradient_size(Pair bits) {
   const double g = __int_as_float(bits.g), h = __int_as_float(bits.h);
   return sqrt(g * g + kHessianShare * h * h);
 }
@@ -17,7 +17,7 @@ KERNEL(count_sizes, 256, Grower s, const Pair* real, int* counts) {
     __syncthreads();
     const Pair* from = real + s.trees[t].output * s.bins.stride;
     for (int row = begin + threadIdx.x; row < end; row += blockDim.x)
-      count_shared(own + (__float_as_int(size_of(from[row])) >> kSizeShift & (kSizeClasses - 1)));
+      count_shared(own + (__float_as_int(gradient_size(from[row])) >> kSizeShift & (kSizeClasses - 1)));
     __syncthreads();
     for (int i = threadIdx.x; i < kSizeClasses; i += blockDim.x)
       if (own[i]) add_atomic(counts + t * kSizeClasses + i, own[i]);
@@ -63,7 +63,7 @@ KERNEL(draw_rows, 256, Grower s, const Pair* real, double share, int by_size) {
       to[row].g = g, to[row].h = h;
     };
     if (by_size) for (int row = begin + threadIdx.x; row < end; row += blockDim.x) {
-      const double p = lesser(size_of(from[row]) / sure_size, 1.0);
+      const double p = lesser(gradient_size(from[row]) / sure_size, 1.0);
       draw(row, p, 1 / p);
     }
     else for (int row = begin + threadIdx.x; row < end; row += blockDim.x) draw(row, share, 1);

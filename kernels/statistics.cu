@@ -27,9 +27,9 @@ KERNEL(tally_statistics, 128, Targets targets, Formula formula, int statistic, c
 
 // spreads[k] = (the mean of sqrt|z - y|)^2, which outliers move little. Empties the tallies.
 KERNEL(find_spreads, 32, Tally* tallies, int n_outputs, double total_weight, double* spreads) {
-  for (int k = blockIdx.x * blockDim.x + threadIdx.x; k < n_outputs; k += gridDim.x * blockDim.x) {
+  for_each_index(n_outputs, [&](int k) {
     const double root = total_of(tallies[k]) / total_weight;
     spreads[k] = greater(root * root, kLeastSpread);
     tallies[k] = {};
-  }
+  });
 }

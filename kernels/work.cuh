@@ -18,6 +18,12 @@ struct Share {
   }
 };
 
+// Shares out [0, count) among all threads.
+template <class Index, class Visit> __device__ inline void for_each_index(Index count, Visit visit) {
+  const Share share(0, count);
+  for (Index i = share.begin + threadIdx.x; i < share.end; i += blockDim.x) visit(i);
+}
+
 // Shares out `count` arrays of `stride` rows: visit(array, begin, end), in whole row blocks.
 template <class Visit> __device__ inline void for_each_slice(int count, i64 stride, Visit visit) {
   const Share share(0, count * stride / kRowBlock);

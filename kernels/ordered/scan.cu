@@ -20,12 +20,6 @@ __device__ inline Subtotal operator+(Subtotal before, Subtotal next) {
   return {before.a + next.a, before.b + next.b, before.level, before.restarts};
 }
 
-// Shares out [0, count) among all threads.
-template <class Visit> __device__ inline void for_each_index(int count, Visit visit) {
-  const Share share(0, count);
-  for (int i = share.begin + threadIdx.x; i < share.end; i += blockDim.x) visit(i);
-}
-
 template <class Item> __device__ inline void scan_chunks(const Scan& scan, Item item) {
   for_each_index(divide_up(scan.length, kScanChunk), [&](int chunk) {
     const int begin = chunk * kScanChunk, end = lesser(begin + kScanChunk, scan.length);

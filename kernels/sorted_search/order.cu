@@ -6,12 +6,9 @@ KERNEL(copy_values, 256, Table table, int first_row, const int* features, int n_
   const Share share(0, (i64)divide_up(table.n_rows, kTile) * n_columns);
   for (i64 task = share.begin; task < share.end; ++task) {
     const int column = task % n_columns, begin = task / n_columns * kTile, end = lesser(begin + kTile, table.n_rows);
-    const i64 first = features[column] * table.feature_step;
-    for (int row = begin + threadIdx.x; row < end; row += blockDim.x) {
-      const i64 at = first + row * table.row_step;
-      values[column * stride + first_row + row] =
-          table.is_double ? ((const double*)table.data)[at] : ((const float*)table.data)[at];
-    }
+    const int feature = features[column];
+    for (int row = begin + threadIdx.x; row < end; row += blockDim.x)
+      values[column * stride + first_row + row] = value_at(table, row, feature);
   }
 }
 

@@ -21,7 +21,7 @@ struct Node {
   double gain, cover;
   int round, tree;  // within the round; -1 once max_leaves has cut the node off
   int parent, left, column;
-  u8 bin, missing_left, test;
+  u8 bin, missing_left;
 };
 
 // Regularisation, in the fixed-point units of one tree.
