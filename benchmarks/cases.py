@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -52,7 +54,9 @@ def _categories(n_levels: int) -> MakeData:
 
 
 BINARY = labelled(lambda signal: signal > 0)
+GRADES = partial(_queries, grades=[0, 0.5, 1, 2])
 REAL = labelled(lambda signal: signal)
+CLASSES = labelled(lambda signal: np.digitize(signal, [-1, 0, 1]))
 POSITIVE = labelled(lambda signal: np.exp(signal / 2))
 
 
@@ -70,6 +74,24 @@ def _custom(library: ModuleType, params: dict[str, Any], matrix: Any, rounds: in
         return p - data.get_label(), p * (1 - p)
 
     return library.train(params, matrix, rounds, obj=logistic)
+
+
+def _derived(library: ModuleType, params: dict[str, Any], matrix: Any, rounds: int) -> Any:
+    """XGBoost derives nothing, so it gets the same loss's g and h written by hand."""
+    if not hasattr(library, "from_loss"):
+        return _custom(library, params, matrix, rounds)
+    from sympy import exp, log
+
+    loss = library.from_loss(lambda y, z: log(1 + exp(z)) - y * z)
+    return library.train(params | {"eval_metric": "logloss"}, matrix, rounds, obj=loss)
+
+
+def _guarded(library: ModuleType, params: dict[str, Any], matrix: Any, rounds: int) -> Any:
+    """The training loss keeps falling, so both libraries run every round."""
+    with TemporaryDirectory() as folder:
+        checkpoints = library.callback.TrainingCheckPoint(folder, interval=10)
+        options = {"early_stopping_rounds": 10, "callbacks": [checkpoints], "verbose_eval": False}
+        return library.train(params, matrix, rounds, evals=[(matrix, "train")], **options)
 
 
 def _scheduled(library: ModuleType, params: dict[str, Any], matrix: Any, rounds: int) -> Any:
@@ -112,10 +134,13 @@ def cases(n_features: int) -> dict[str, Case]:
         _objective("reg:gamma", POSITIVE, eval_metric="gamma-deviance"),
         _objective("reg:tweedie", labelled(_counts)),
         _objective("count:poisson", labelled(_counts)),
+        _objective("reg:logistic", labelled(lambda z: 1 / (1 + np.exp(-z)))),
+        _objective("binary:logitraw", BINARY, eval_metric="auc"),
         _objective("binary:hinge", BINARY),
-        _objective("multi:softprob", labelled(lambda z: np.digitize(z, [-1, 0, 1])), num_class=4),
-        _objective("rank:ndcg", lambda X, z: _queries(X, z, [0, 0.5, 1, 2])),
-        _objective("rank:pairwise", lambda X, z: _queries(X, z, [0, 0.5, 1, 2])),
+        _objective("multi:softprob", CLASSES, num_class=4),
+        _objective("multi:softmax", CLASSES, num_class=4),
+        _objective("rank:ndcg", GRADES),
+        _objective("rank:pairwise", GRADES),
         _objective("rank:map", lambda X, z: _queries(X, z, [1])),
         _objective("survival:cox", labelled(lambda z: np.exp(z) * (1 - 2 * _censored(len(z))))),
         _objective("survival:aft", _intervals),
@@ -128,6 +153,7 @@ def cases(n_features: int) -> dict[str, Case]:
         "local": Case({"tree_method": "local"}, theirs=exact, needs_values=True),
         "lossguide, 31 leaves": Case(lossguide | {"max_leaves": 31}),
         "lossguide, 255 leaves": Case(lossguide | {"max_leaves": 255}),
+        "depthwise, 31 leaves": Case({"max_leaves": 31}),
         "max_delta_step": Case({"max_delta_step": 1}),
         "subsample": Case({"subsample": 0.5}),
         "gradient_based": Case({"subsample": 0.25, "sampling_method": "gradient_based"}),
@@ -141,8 +167,15 @@ def cases(n_features: int) -> dict[str, Case]:
         "5,000 categories": Case(data=_categories(5000)),
         **{each.params["objective"]: each for each in objectives},
         "two outputs": _objective("reg:squarederror", labelled(lambda z: np.c_[z, z * z])),
+        "two labels": Case(data=labelled(lambda z: np.c_[z > 0, abs(z) > 1])),
+        "scale_pos_weight": Case({"scale_pos_weight": 3}),
+        "base_margin": Case(data=lambda X, z: BINARY(X, z) | {"base_margin": X[:, 1] / 4}),
+        "aucpr each round": Case({"eval_metric": "aucpr"}, fit=_scored),
+        "ndcg each round": Case({"objective": "rank:ndcg"}, GRADES, _scored),
         "auc each round": Case({"eval_metric": "auc"}, fit=_scored),
         "custom objective": Case(fit=_custom),
+        "from_loss": Case(fit=_derived),
+        "stopping, checkpoints": Case(fit=_guarded),
         "callback": Case(fit=_scheduled),
         "xgb_model": Case(fit=_continued),
         "cv": Case(fit=_cv, needs_values=True),

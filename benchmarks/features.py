@@ -73,7 +73,7 @@ def compare(
         try:
             if peer == "xgboost":
                 found[peer] = measure(peer, case, params | case.theirs, sets, rounds)
-            elif "max_leaves" in params:
+            elif params.get("grow_policy") == "lossguide":
                 found[peer] = measure_lightgbm(params, sets, rounds)
         except Exception as error:  # not installed, or built without CUDA
             print(f"  {peer} not run: {str(error).strip().partition(chr(10))[0]}")
