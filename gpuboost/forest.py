@@ -132,6 +132,8 @@ class Model:
     attributes: dict[str, str] = field(default_factory=dict)  # the user's own notes
     needs_base_margin: bool = False  # because the training data had one
     training_state: dict[str, Any] | None = None  # JSON data, which only a checkpoint has
+    times: dict[int, str] = field(default_factory=dict)  # by feature: "datetime" or "duration"
+    absent_is_missing: bool = False  # XGBoost's reading of a sparse matrix, where ours is 0
 
     @property
     def n_outputs(self) -> int:

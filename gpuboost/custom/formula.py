@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost import extras
 from gpuboost.backend import arrays
 
 _HOST_CHUNK_CELLS = 2**13  # so that the intermediate arrays stay in cache
@@ -127,8 +128,5 @@ def from_loss(loss: Callable[[Any, Any], Any]) -> Loss:
 
     Pass it to `train` or `cv` as `obj`, or to an estimator as `objective`.
     """
-    try:
-        from gpuboost.custom import calculus
-    except ModuleNotFoundError as error:
-        raise ImportError(f"from_loss needs SymPy ({error}). Run: pip install sympy") from None
-    return calculus.derive(loss)
+    derived: Loss = extras.load("gpuboost.custom.calculus", "sympy", "from_loss").derive(loss)
+    return derived

@@ -16,7 +16,7 @@ from gpuboost.formats.checks import check_forest, expect
 from gpuboost.objectives import find_objective
 
 FORMAT = "gpuboost"
-VERSION = 2
+VERSION = 3
 _SIZES = np.dtype("<i8")
 _NODE_FIELDS = NODE.names or ()
 _NEW_IN_VERSION_2: dict[str, Any] = {
@@ -26,6 +26,8 @@ _NEW_IN_VERSION_2: dict[str, Any] = {
     "encodings": [],
     "sets": "",
 }
+_NEW_IN_VERSION_3: dict[str, Any] = {"datetimes": [], "durations": [], "absent_is_missing": False}
+_TIMES = ("datetime", "duration")
 
 
 def _encode(array: NDArray[Any]) -> str:
@@ -50,6 +52,11 @@ def dumps(model: Model) -> bytes:
         "params": model.params,
         "n_features": model.n_features,
         "feature_names": model.feature_names,
+        **{
+            f"{kind}s": sorted(i for i, each in model.times.items() if each == kind)
+            for kind in _TIMES
+        },
+        "absent_is_missing": model.absent_is_missing,
         "classes": None if classes is None else classes.tolist(),
         # As text, since JSON has no infinity.
         **({} if model.missing is None else {"missing": repr(model.missing)}),
@@ -102,6 +109,8 @@ def _read(document: Any) -> Model:
     expect(document["crc32"] == _checksum(document), "it is damaged, as its checksum is wrong")
     if version == 1:
         document |= _NEW_IN_VERSION_2
+    if version <= 2:
+        document |= _NEW_IN_VERSION_3
     stored = document["params"]
     expect(isinstance(stored, dict), "params must be an object")
     chosen = parameters.with_defaults(parameters.parse(stored))
@@ -150,6 +159,12 @@ def _read(document: Any) -> Model:
     expect(state is None or isinstance(state, dict), "training_state must be an object")
     json.dumps(state, allow_nan=False)  # as saving it again will demand
     expect(_is_list([document["needs_base_margin"]], bool), "needs_base_margin must be a boolean")
+    expect(_is_list([document["absent_is_missing"]], bool), "absent_is_missing must be a boolean")
+    for name in ("datetimes", "durations"):
+        expect(
+            _is_list(document[name], int) and all(0 <= i < n_features for i in document[name]),
+            f"{name} must list features",
+        )
 
     model = Model(
         params,
@@ -163,6 +178,8 @@ def _read(document: Any) -> Model:
         dict(attributes),
         document["needs_base_margin"],
         state,
+        {feature: kind for kind in _TIMES for feature in document[f"{kind}s"]},
+        document["absent_is_missing"],
     )
     check_forest(model.forest, n_features, model.trees_per_round)
     return model
