@@ -1,0 +1,82 @@
+"""From class labels to a model, and from its outputs back to classes, without scikit-learn."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.data.classes import are_class_probabilities, find_classes, has_columns
+from gpuboost.forest import Model
+from gpuboost.matrix import Borrowed
+from gpuboost.objectives import find_objective
+
+DEFAULT_OBJECTIVE = "binary:logistic"
+BINARY = (DEFAULT_OBJECTIVE, "binary:logitraw", "binary:hinge", "reg:logistic")
+
+
+class Classified(Borrowed):
+    """Tells training the labels' classes, so that checkpoints hold them too."""
+
+    classes: NDArray[Any] | None
+
+
+def can_classify(objective: str) -> bool:
+    return find_objective(objective).is_multiclass or objective in BINARY
+
+
+def settle(params: dict[str, Any], y: Any, earlier: Model | None = None) -> NDArray[Any] | None:
+    """Completes `params` for these labels, and returns the classes that they name, if any."""
+    is_named = "objective" in params
+    name = params.setdefault("objective", DEFAULT_OBJECTIVE)
+    is_multiclass = find_objective(name).is_multiclass
+    if has_columns(y):
+        classes, n_classes = None, np.shape(y)[1]
+        is_multiclass = is_multiclass if is_named else are_class_probabilities(y)
+    else:
+        classes = _classes_to_fit(y, earlier)
+        n_classes = max(2, len(classes))
+        is_multiclass |= n_classes > 2
+    if params.pop("num_class", 1) not in (1, n_classes):  # to XGBoost, 1 is one output
+        raise ValueError(f"y has {n_classes} classes, so leave num_class unset.")
+    if is_multiclass:
+        if name == "binary:hinge":
+            raise ValueError(f'"binary:hinge" needs two classes, but y has {n_classes}.')
+        params.update(objective="multi:softprob", num_class=n_classes)
+    return classes
+
+
+def _classes_to_fit(y: Any, earlier: Model | None) -> NDArray[Any]:
+    """A model that is continued keeps its classes, even if these labels lack some."""
+    if earlier is not None and earlier.classes is not None:
+        return earlier.classes
+    found = find_classes(y)
+    if earlier is not None and found.dtype.kind in "iuf" and {*found} < {*classes_of(earlier)}:
+        return classes_of(earlier)
+    return found
+
+
+def classes_of(model: Model) -> NDArray[Any]:
+    """A model that holds no labels has classes numbered from 0."""
+    return np.arange(max(2, model.n_outputs)) if model.classes is None else model.classes
+
+
+def is_multilabel(model: Model) -> bool:
+    return model.n_outputs > 1 and model.params["objective"] in BINARY
+
+
+def giving_probabilities(model: Model) -> Model:
+    """The same trees. "multi:softmax" would give only the likeliest class."""
+    if model.params["objective"] != "multi:softmax":
+        return model
+    return replace(model, params=model.params | {"objective": "multi:softprob"})
+
+
+def probabilities(model: Model, predicted: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[row][class], from the predictions of a model that is `giving_probabilities`."""
+    p = predicted
+    if model.params["objective"] == "binary:logitraw":
+        p = np.exp(-np.logaddexp(0, -p))
+    if len(classes_of(model)) == 1:
+        return np.ones((len(p), 1))
+    return p if p.ndim == 2 else np.column_stack([1 - p, p])
