@@ -1,1 +1,5 @@
 """Model files."""
+
+from gpuboost.formats.opening import ModelSource, load, loads
+
+__all__ = ["ModelSource", "load", "loads"]
