@@ -1,0 +1,57 @@
+"""Thresholds that a row passes alike whether or not it is first rounded to float32.
+
+XGBoost tests float32(x) < t. That is x < b for every float64 x, where b is t's *boundary*: the
+least float64 that rounds to t. Training moves midpoints onto boundaries so that models export.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_FLOAT_MAX = np.finfo(np.float64).max
+_OVERFLOW = 2.0**128  # the float32 that infinity stands for in rounding
+_INFINITY = np.float32(np.inf)
+
+
+@np.errstate(over="ignore")
+def to_float32(values: NDArray[Any]) -> NDArray[np.float32]:
+    return values.astype(np.float32, copy=False)
+
+
+@np.errstate(over="ignore")
+def ceilings(values: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The least float32 that is not below each value."""
+    nearest = values.astype(np.float32)
+    return np.where(nearest < values, np.nextafter(nearest, _INFINITY), nearest)
+
+
+@np.errstate(over="ignore")
+def boundaries(thresholds: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The least float64 that rounds to each float32."""
+    low = np.maximum(np.nextafter(thresholds, -_INFINITY), -_OVERFLOW, dtype=np.float64)
+    tie = (low + np.minimum(thresholds, _OVERFLOW, dtype=np.float64)) / 2
+    return np.where(tie.astype(np.float32) == thresholds, tie, np.nextafter(tie, np.inf))
+
+
+def are_round(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which are float32, like 2.5, and so small that no other whole number rounds to them."""
+    found: NDArray[np.bool_] = (to_float32(values) == values) & (np.abs(values) < 2**23)
+    return found
+
+
+@np.errstate(over="ignore")
+def midway(below: NDArray[Any], above: NDArray[Any], keep_round: bool) -> NDArray[np.float64]:
+    """Finite thresholds with below < threshold <= above, as the kernels' `midway` places them.
+
+    Each is the boundary nearest to the midpoint, or the midpoint itself if its gap has none.
+    """
+    low, high = (side.astype(np.float64).clip(-_FLOAT_MAX, _FLOAT_MAX) for side in (below, above))
+    middle = low / 2 + high / 2
+    middle = np.where(middle > low, middle, high) + 0.0  # which turns -0.0 into 0.0
+    low, high = low.astype(np.float32), high.astype(np.float32)
+    stays = (low == high) | are_round(middle) if keep_round else low == high
+    if stays.all():
+        return middle
+    inside = np.minimum(np.maximum(ceilings(middle), np.nextafter(low, _INFINITY)), high)
+    return np.where(stays, middle, boundaries(inside))
