@@ -28,7 +28,13 @@ SET = np.dtype(
     ]
 )
 
-ENCODING_COLUMNS = 16  # the most that one encoding may have
+ENCODING_COLUMNS = 16  # the most that training gives one encoding
+DEEPEST = 1024  # of any tree; XGBoost's can be deeper than those that training grows
+
+# What a feature's column may hold. Only XGBoost's models have any but the first, for XGBoost reads
+# a number as a category's place in a list. "levels" are the values of a categorical column.
+READS = ("values", "codes", "levels", "codes or levels")
+UNNAMED = 1  # the code for each of XGBoost's codes that no split names
 
 Category = str | int | float
 
@@ -40,17 +46,23 @@ class Encoding:
     feature: int
     categories: list[Category]  # ascending, numbers before strings
     codes: NDArray[np.uint8]  # [column][category]
+    reads: str = "values"  # one of READS
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Encoding)
-            and self.feature == other.feature
+            and (self.feature, self.reads) == (other.feature, other.reads)
             and np.array_equal(self.codes, other.codes)
             and self.categories == other.categories
         )
 
     def __hash__(self) -> int:
         return self.feature
+
+    @property
+    def takes_codes(self) -> bool:
+        """If so, numbers are cut to whole ones, and those not listed are UNNAMED, not missing."""
+        return self.reads.startswith("codes")
 
     @cached_property
     def places(self) -> dict[Category, int]:
@@ -68,6 +80,7 @@ class Forest:
     sizes: NDArray[np.int64]  # the number of nodes in each tree
     sets: NDArray[np.void] = field(default_factory=lambda: np.empty(0, SET))  # in node order
     encodings: tuple[Encoding, ...] = ()
+    numbers: NDArray[np.int32] | None = None  # what pred_leaf calls the nodes, if not their places
 
     @classmethod
     def join(cls, parts: Sequence["Forest"]) -> "Forest":
@@ -79,7 +92,11 @@ class Forest:
             moved = [places.setdefault(each, len(places)) for each in part.encodings]
             sets.append(part.sets.copy())
             sets[-1]["encoding"] = np.array(moved, np.int32)[part.sets["encoding"]]
-        return cls(nodes, sizes, np.concatenate(sets), tuple(places))
+        numbers = None
+        if any(part.numbers is not None for part in parts):
+            each = [part.places if part.numbers is None else part.numbers for part in parts]
+            numbers = np.concatenate(each)
+        return cls(nodes, sizes, np.concatenate(sets), tuple(places), numbers)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -87,6 +104,11 @@ class Forest:
     @property
     def roots(self) -> NDArray[np.int64]:
         return np.cumsum(self.sizes) - self.sizes
+
+    @property
+    def places(self) -> NDArray[np.int32]:
+        """Each node's place within its tree."""
+        return (np.arange(len(self.nodes)) - np.repeat(self.roots, self.sizes)).astype(np.int32)
 
     @property
     def has_set(self) -> NDArray[np.bool_]:
@@ -100,20 +122,24 @@ class Forest:
         moves = self.roots[trees] - (np.cumsum(sizes) - sizes)
         nodes = np.arange(sizes.sum()) + np.repeat(moves, sizes)
         sets = self.sets[np.cumsum(has_set)[nodes[has_set[nodes]]] - 1]
-        return Forest(self.nodes[nodes], sizes, sets, self.encodings)
+        numbers = None if self.numbers is None else self.numbers[nodes]
+        return Forest(self.nodes[nodes], sizes, sets, self.encodings, numbers)
 
     def first(self, n_trees: int) -> "Forest":
         return self.take(np.arange(min(n_trees, len(self))))
 
-    def depths(self, limit: int) -> NDArray[np.int32]:
+    def depths(self, limit: int = DEEPEST) -> NDArray[np.int32]:
         """The depth of each tree, counted no further than `limit`."""
         # In level order, the first n nodes and their children are the first 1 + 2 * splits(n).
         splits = np.concatenate([[0], np.cumsum(self.nodes["feature"] >= 0)])
-        roots, reached = self.roots, np.ones(len(self), np.int64)
+        trees, roots, reached = np.arange(len(self)), self.roots, np.ones(len(self), np.int64)
         depths = np.zeros(len(self), np.int32)
-        while (deeper := reached < self.sizes).any() and depths.max() < limit:
-            depths += deeper
-            reached = 1 + 2 * (splits[roots + reached] - splits[roots])
+        for depth in range(1, limit + 1):
+            if not (deeper := reached < self.sizes[trees]).any():
+                break
+            trees, roots = trees[deeper], roots[deeper]
+            depths[trees] = depth
+            reached = 1 + 2 * (splits[roots + reached[deeper]] - splits[roots])
         return depths
 
 
@@ -134,6 +160,7 @@ class Model:
     training_state: dict[str, Any] | None = None  # JSON data, which only a checkpoint has
     times: dict[int, str] = field(default_factory=dict)  # by feature: "datetime" or "duration"
     absent_is_missing: bool = False  # XGBoost's reading of a sparse matrix, where ours is 0
+    crowded: frozenset[int] = frozenset()  # features with training values that float32 merges
 
     @property
     def n_outputs(self) -> int:
@@ -164,3 +191,10 @@ class Model:
         return replace(
             self, forest=forest, best_score=None, attributes=attributes, training_state=None
         )
+
+    def up_to_best(self) -> "Model":
+        """Without any rounds after the one that early stopping chose."""
+        best = self.attributes.get("best_iteration", "")
+        if not best.isdecimal() or int(best) + 1 >= self.n_rounds:
+            return self
+        return replace(self, forest=self.forest.first((int(best) + 1) * self.trees_per_round))

@@ -13,7 +13,6 @@ from gpuboost.data.columns import Columns, codes_above
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import SET, Forest, Model
 from gpuboost.objectives import find_objective
-from gpuboost.params import DEPTH_LIMIT
 from gpuboost.tallies import start_margins
 
 _CPU_CHUNK_STEPS = 2**28  # keeps one launch short enough for Ctrl-C
@@ -66,7 +65,7 @@ class Predictor:
         self._columns, self._routes, self._sets = _tests_of(forest)
         self._values = forest.nodes["value"].copy()
         self._roots = np.empty(len(forest), abi.dtype("Root"))
-        self._roots["node"], self._roots["depth"] = forest.roots, forest.depths(DEPTH_LIMIT)
+        self._roots["node"], self._roots["depth"] = forest.roots, forest.depths()
         self.steps_per_row = len(self._columns) + int(self._roots["depth"].sum()) + len(forest)
 
     def predict(
@@ -101,7 +100,7 @@ class Predictor:
         return result if in_place else arrays.beside(table.array, result)
 
     def leaves(self, backend: Backend, table: Table) -> Any:
-        """[row][tree] the node, within its tree, that each row reaches. On the table's device."""
+        """[row][tree] the number of the node that each row reaches. On the table's device."""
         n_trees = len(self._roots)
         result = np.empty((table.n_rows, n_trees), np.int32)
         bins = self._chunk_bins(backend, table, n_trees)
@@ -110,7 +109,10 @@ class Predictor:
         for first, chunk in table.chunks(bins.n_rows) if n_trees else ():
             walk = self._walk(backend, bins, len(chunk), "find_leaves", leaves=out, **trees)
             backend.run(*binner.launches(chunk, 0), walk)
-            backend.copy_out(out[: len(chunk) * n_trees], result[first : first + len(chunk)])
+            part = result[first : first + len(chunk)]
+            backend.copy_out(out[: len(chunk) * n_trees], part)
+            if (numbers := self._model.forest.numbers) is not None:
+                part[:] = numbers[part + self._roots["node"]]
         return arrays.beside(table.array, result)
 
     def add_to_margins(

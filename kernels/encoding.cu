@@ -12,22 +12,28 @@ __device__ inline int find_key(const Lookup& lookup, const double* keys, double 
   return keys[place] == x ? place : -1;
 }
 
+// XGBoost rounds a code to float32 and drops its fraction. No split names a negative or larger one.
+__device__ inline double as_code(double x) { return (float)x >= 0 && (float)x < 0x1p24f ? (int)(float)x : -1; }
+
 // by_column[column + c][first_row + r] = codes[c][the place of table[r][feature] among the keys], or 0
 //
 // A task is one lookup on a tile of rows, and a tile's lookups follow each other while it is in cache.
 KERNEL(bin_categories, 256, Table table, int first_row, Bins bins, const Lookup* lookups, int n_lookups,
        const double* keys, const u8* codes) {
-  constexpr int kTile = 512;
+  constexpr int kTile = 512, kAtOnce = 16;  // rows, and the columns that stay in cache with them
   const Share share(0, (i64)divide_up(table.n_rows, kTile) * n_lookups);
   for (i64 task = share.begin; task < share.end; ++task) {
     const Lookup lookup = lookups[task % n_lookups];
     const i64 begin = task / n_lookups * kTile, end = lesser<i64>(begin + kTile, table.n_rows);
-    for (i64 row = begin + threadIdx.x; row < end; row += blockDim.x) {
-      const int place = find_key(lookup, keys, value_at(table, row, lookup.feature));
-      for (i64 c = 0; c < lookup.n_columns; ++c)
-        bins.by_column[(lookup.column + c) * bins.stride + first_row + row] =
-            place < 0 ? 0 : codes[lookup.first_code + c * lookup.n_keys + place];
-    }
+    for (i64 first = 0; first < lookup.n_columns; first += kAtOnce)
+      for (i64 row = begin + threadIdx.x; row < end; row += blockDim.x) {
+        const double x = value_at(table, row, lookup.feature);
+        const int place = find_key(lookup, keys, lookup.unnamed ? as_code(x) : x);
+        const u8 other = x == x ? lookup.unnamed : 0;
+        for (i64 c = first; c < lesser<i64>(first + kAtOnce, lookup.n_columns); ++c)
+          bins.by_column[(lookup.column + c) * bins.stride + first_row + row] =
+              place < 0 ? other : codes[lookup.first_code + c * lookup.n_keys + place];
+      }
   }
 }
 

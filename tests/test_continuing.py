@@ -136,7 +136,7 @@ def test_what_cannot_continue_is_refused(params, data, message):
 
 
 def test_xgb_model_must_be_a_model():
-    with pytest.raises(TypeError, match="a gpuboost Booster, a path or bytes"):
+    with pytest.raises(TypeError, match="a Booster, a path or bytes"):
         gb.train({}, TRAIN, 1, xgb_model=3)
 
 

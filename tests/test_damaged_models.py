@@ -136,7 +136,7 @@ def test_faulty_categories(changes, cause):
 
 
 def test_a_tree_too_deep_to_walk():
-    nodes = np.zeros(2 * 65 + 1, NODE)
+    nodes = np.zeros(2 * 1025 + 1, NODE)
     nodes["feature"][1::2] = nodes["feature"][-1] = -1
     nodes["left"][:-1:2] = np.arange(1, len(nodes), 2)
     forest = Forest(np.tile(nodes, 3), np.array([len(nodes)] * 3))
@@ -149,8 +149,8 @@ def test_a_tree_too_deep_to_walk():
     [
         (GOOD.replace(b'"version": 2', b'"version": 999'), "version is 999.*Upgrade"),
         (GOOD[:200], "cut short"),
-        (b'{"learner": {}}', "not a gpuboost model"),
-        (b"{L\xb2learner", "not a gpuboost model"),
+        (b'{"trees": {}}', "not a gpuboost model"),
+        (b"{L\xb2learner", "UBJSON that is cut short"),
         (b"[" * 100_000, "cannot be loaded"),
     ],
     ids=["newer", "truncated", "foreign", "binary", "nested"],

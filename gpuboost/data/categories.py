@@ -8,13 +8,29 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import abi
 from gpuboost.data.table import Table
-from gpuboost.forest import Category, Encoding
+from gpuboost.forest import UNNAMED, Category, Encoding
 
 CATEGORY_LIMIT = 10_000_000  # of one feature; their numbers fit three bytes
 _LARGEST_CODE = 2**53 - 1  # float64 tells all whole numbers apart up to here
 _DIRECT_KEYS = 1024  # keys this small, or few times their number, are indices
 
-Keys = tuple[NDArray[np.float64] | None, NDArray[np.uint8]]
+# By what an encoding reads: what a column must not hold, what it held, and the way out.
+_NOT_AS_IN_XGBOOST = {
+    "codes": (
+        "categories",
+        "codes, whose names XGBoost did not save whole",
+        "Pass each category's code in the training data as a number, with NaN for missing",
+    ),
+    "levels": (
+        "numbers, which XGBoost would read as codes",
+        "named categories",
+        "Pass a data frame with the categories themselves, as strings or in a categorical dtype",
+    ),
+}
+
+Keys = tuple[
+    NDArray[np.float64] | None, NDArray[np.uint8], int
+]  # as a Lookup's keys, codes, unnamed
 
 
 def numbered(feature: int, categories: list[Category]) -> Encoding:
@@ -77,6 +93,9 @@ def require_kinds(table: Table, numeric: NDArray[np.int32], encodings: Sequence[
         if feature in table.levels
     ]
     wanted: dict[int, set[bool]] = {}
+    for encoding in encodings:
+        if encoding.reads == ("codes" if encoding.feature in table.levels else "levels"):
+            faults.append((encoding.feature, *_NOT_AS_IN_XGBOOST[encoding.reads]))
     for encoding in encodings:  # the categories ascend, so their ends tell
         feature, ends = encoding.feature, encoding.categories[:1] + encoding.categories[-1:]
         wanted.setdefault(feature, set()).update(_kinds(ends))
@@ -103,18 +122,19 @@ def keys_of_levels(encoding: Encoding, levels: list[Category | None]) -> Keys:
     places = np.array([known.get(level, -1) for level in levels], np.int64)
     codes = np.zeros((len(encoding.codes), len(levels)), np.uint8)
     codes[:, places >= 0] = encoding.codes[:, places[places >= 0]]
-    return None, codes
+    return None, codes, 0
 
 
 def keys_of_numbers(encoding: Encoding) -> Keys:
     """For a column whose values are the categories themselves."""
     numbers = [each for each in encoding.categories if not isinstance(each, str)]
     keys, codes = np.array(numbers, np.float64), encoding.codes[:, : len(numbers)]
+    unnamed = UNNAMED if encoding.takes_codes else 0
     if not (_are_indices(keys) and (keys == np.floor(keys)).all()):
-        return keys, codes
-    spread = np.zeros((len(codes), int(keys.max(initial=0)) + 1), np.uint8)
+        return keys, codes, unnamed
+    spread = np.full((len(codes), int(keys.max(initial=0)) + 1), unnamed, np.uint8)
     spread[:, keys.astype(np.int64)] = codes
-    return None, spread
+    return None, spread, unnamed
 
 
 def join_lookups(
@@ -122,15 +142,17 @@ def join_lookups(
 ) -> dict[str, NDArray[Any]]:
     """The arrays that bin_categories reads. Keys of None stand for 0, 1, 2 and so on."""
     lookups, first_key, first_code = [], 0, 0
-    for encoding, column, (keys, codes) in zip(encodings, columns.tolist(), found, strict=True):
+    for encoding, column, (keys, codes, unnamed) in zip(
+        encodings, columns.tolist(), found, strict=True
+    ):
         start = -1 if keys is None else first_key
-        lookups.append((start, first_code, encoding.feature, column, *codes.shape))
+        lookups.append((start, first_code, encoding.feature, column, *codes.shape, unnamed))
         first_key, first_code = (
             first_key + (0 if keys is None else len(keys)),
             first_code + codes.size,
         )
     return {  # each with a spare value, so that none is empty
         "lookups": np.array(lookups, abi.dtype("Lookup")),
-        "keys": np.concatenate([*(keys for keys, _ in found if keys is not None), np.zeros(1)]),
-        "codes": np.concatenate([*(codes.ravel() for _, codes in found), np.zeros(1, np.uint8)]),
+        "keys": np.concatenate([*(keys for keys, _, _ in found if keys is not None), np.zeros(1)]),
+        "codes": np.concatenate([*(codes.ravel() for _, codes, _ in found), np.zeros(1, np.uint8)]),
     }

@@ -1,13 +1,18 @@
-"""Checks on trees from outside. Kernels index with their numbers and check nothing."""
+"""Checks on models from outside. Kernels index with their numbers and check nothing."""
 
 import sys
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.forest import Encoding, Forest
-from gpuboost.params import DEPTH_LIMIT
+from gpuboost.forest import DEEPEST, ENCODING_COLUMNS, READS, Encoding, Forest
+
+FILE_LIMIT = 2**34  # bytes
+NESTING_LIMIT = 32  # of lists and objects within each other
+CODES_LIMIT = 2**28  # bytes for all the encodings of a model from XGBoost
+TOO_DEEP = f"a tree is deeper than the limit, {DEEPEST:,}"
 
 
 def expect(condition: object, problem: str) -> None:
@@ -15,8 +20,27 @@ def expect(condition: object, problem: str) -> None:
         raise ValueError(problem)
 
 
+def check_size(n_bytes: int) -> None:
+    expect(n_bytes <= FILE_LIMIT, f"it has {n_bytes:,} bytes, and the limit is {FILE_LIMIT:,}")
+
+
+def check_nesting(depth: int) -> None:
+    if depth > NESTING_LIMIT:
+        raise ValueError(f"it is nested deeper than the limit, {NESTING_LIMIT}")
+
+
+def is_list(value: Any, *kinds: type) -> bool:
+    return isinstance(value, list) and set(map(type, value)) <= set(kinds)
+
+
 def _check_encoding(encoding: Encoding, n_features: int) -> None:
     expect(0 <= encoding.feature < n_features, "an encoding is for a feature out of range")
+    expect(encoding.reads in READS, f"an encoding must read one of {READS}")
+    n_columns = len(encoding.codes)  # each takes kilobytes to predict with, however short it is
+    expect(
+        n_columns >= 1 and (n_columns <= ENCODING_COLUMNS or len(encoding.categories) >= 255),
+        f"an encoding of few categories must have 1 to {ENCODING_COLUMNS} columns",
+    )
     keys = [(isinstance(each, str), each) for each in encoding.categories]
     expect(
         all(isinstance(each, str) or abs(each) <= sys.float_info.max for _, each in keys)
@@ -77,5 +101,6 @@ def check_forest(forest: Forest, n_features: int, trees_per_round: int) -> None:
     every_node(places < next_child, "has no parent")
     every_node(nodes["left"] == np.where(splits, next_child, 0), "has a child out of order")
     every_node(~splits | (next_child + 1 < sizes[trees]), "has a child out of range")
-    deepest = forest.depths(DEPTH_LIMIT + 1).max(initial=0)
-    expect(deepest <= DEPTH_LIMIT, f"a tree is deeper than the limit, {DEPTH_LIMIT}")
+    deepest = forest.depths(DEEPEST + 1).max(initial=0)
+    expect(deepest <= DEEPEST, TOO_DEEP)
+    expect(forest.numbers is None or len(forest.numbers) == len(nodes), "each node needs a number")

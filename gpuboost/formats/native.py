@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.data.table import FEATURE_LIMIT
-from gpuboost.forest import ENCODING_COLUMNS, NODE, SET, Encoding, Forest, Model
-from gpuboost.formats.checks import check_forest, expect
+from gpuboost.forest import NODE, SET, Encoding, Forest, Model
+from gpuboost.formats.checks import FILE_LIMIT, check_forest, expect, is_list
 from gpuboost.objectives import find_objective
 
 FORMAT = "gpuboost"
@@ -26,7 +26,14 @@ _NEW_IN_VERSION_2: dict[str, Any] = {
     "encodings": [],
     "sets": "",
 }
-_NEW_IN_VERSION_3: dict[str, Any] = {"datetimes": [], "durations": [], "absent_is_missing": False}
+_NEW_IN_VERSION_3: dict[str, Any] = {
+    "datetimes": [],
+    "durations": [],
+    "crowded": [],
+    "absent_is_missing": False,
+}
+OLDER_FILES = _NEW_IN_VERSION_2 | _NEW_IN_VERSION_3  # what a file that lacks these fields means
+_CLASS_TEXT_LIMIT = 2**24
 _TIMES = ("datetime", "duration")
 
 
@@ -56,6 +63,7 @@ def dumps(model: Model) -> bytes:
             f"{kind}s": sorted(i for i, each in model.times.items() if each == kind)
             for kind in _TIMES
         },
+        "crowded": sorted(model.crowded),
         "absent_is_missing": model.absent_is_missing,
         "classes": None if classes is None else classes.tolist(),
         # As text, since JSON has no infinity.
@@ -68,6 +76,7 @@ def dumps(model: Model) -> bytes:
         "encodings": [
             {
                 "feature": each.feature,
+                "reads": each.reads,
                 "categories": each.categories,
                 "codes": [_encode(column) for column in each.codes],
             }
@@ -77,29 +86,27 @@ def dumps(model: Model) -> bytes:
         "trees": {
             "sizes": _encode(forest.sizes.astype(_SIZES)),
             **{name: _encode(forest.nodes[name]) for name in _NODE_FIELDS},
+            **({} if forest.numbers is None else {"numbers": _encode(forest.numbers)}),
         },
     }
     document["crc32"] = _checksum(document)
-    return json.dumps(document, indent=1, allow_nan=False).encode() + b"\n"
+    content = json.dumps(document, indent=1, allow_nan=False).encode() + b"\n"
+    if len(content) > FILE_LIMIT:
+        raise ValueError(
+            f"This model takes {len(content):,} bytes, and a file of over {FILE_LIMIT:,} would not "
+            "open. Save fewer rounds, as booster[:n]."
+        )
+    return content
 
 
 def loads(content: bytes | bytearray, source: str = "The model") -> Model:
-    """The model in `content`, checked so thoroughly that the kernels can trust it."""
-    try:
-        return _read(json.loads(content))
-    except json.JSONDecodeError as error:
-        cause = f"it is cut short or is not JSON ({error})"
-    except UnicodeDecodeError:
-        cause = "not a gpuboost model, which is JSON text"
-    except KeyError as error:
-        cause = f"the field {error} is missing"
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        cause = str(error).rstrip(".")
-    raise ValueError(f"{source} cannot be loaded: {cause}.")
+    from gpuboost.formats import opening
+
+    return opening.loads(content, source)
 
 
-def _read(document: Any) -> Model:
-    expect(isinstance(document, dict) and document.get("format") == FORMAT, "not a gpuboost model")
+def read(document: dict[str, Any]) -> Model:
+    """The model in a parsed file, checked so thoroughly that the kernels can trust it."""
     version = parameters.check("version", document["version"], parameters.whole(1, 2**31))
     if version > VERSION:
         raise ValueError(
@@ -111,6 +118,11 @@ def _read(document: Any) -> Model:
         document |= _NEW_IN_VERSION_2
     if version <= 2:
         document |= _NEW_IN_VERSION_3
+    return checked_model(document, _read_forest(document))
+
+
+def checked_model(document: dict[str, Any], forest: Forest) -> Model:
+    """`document` has the fields of the newest version, except for those that make the forest."""
     stored = document["params"]
     expect(isinstance(stored, dict), "params must be an object")
     chosen = parameters.with_defaults(parameters.parse(stored))
@@ -120,15 +132,15 @@ def _read(document: Any) -> Model:
     )
     names = document["feature_names"]
     expect(
-        names is None or (_is_list(names, str) and len(names) == n_features),
-        f"feature_names must be {n_features} strings",
+        names is None or (is_list(names, str) and len(names) == len({*names}) == n_features),
+        f"feature_names must be {n_features} different strings",
     )
 
     base = document["base_margins"]
     objective = find_objective(params["objective"])
     is_multiclass = objective.is_multiclass
     expect(
-        _is_list(base, float, int)
+        is_list(base, float, int)
         and 1 <= len(base) <= parameters.CLASS_LIMIT
         and all(map(math.isfinite, base))
         and objective.fixed_outputs(params) in (None, len(base)),
@@ -137,13 +149,13 @@ def _read(document: Any) -> Model:
     n_outputs = len(base)
     score = document["best_score"]
     expect(
-        score is None or (_is_list([score], float, int) and math.isfinite(score)), "bad best_score"
+        score is None or (is_list([score], float, int) and math.isfinite(score)), "bad best_score"
     )
     classes = document["classes"]
     expect(
         classes is None
         or (
-            (_is_list(classes, str) or _is_list(classes, bool, int, float))
+            (is_list(classes, str) or is_list(classes, bool, int, float))
             and 1 <= len(classes) <= max(2, n_outputs)
             and (len(classes) == n_outputs or n_outputs <= 2 or not is_multiclass)
         ),
@@ -153,16 +165,16 @@ def _read(document: Any) -> Model:
     expect(missing is None or isinstance(missing, str), "missing must be a number as text")
     attributes, state = document["attributes"], document["training_state"]
     expect(
-        isinstance(attributes, dict) and _is_list([*attributes.values()], str),
+        isinstance(attributes, dict) and is_list([*attributes.values()], str),
         "attributes must be an object of strings",
     )
     expect(state is None or isinstance(state, dict), "training_state must be an object")
     json.dumps(state, allow_nan=False)  # as saving it again will demand
-    expect(_is_list([document["needs_base_margin"]], bool), "needs_base_margin must be a boolean")
-    expect(_is_list([document["absent_is_missing"]], bool), "absent_is_missing must be a boolean")
-    for name in ("datetimes", "durations"):
+    expect(is_list([document["needs_base_margin"]], bool), "needs_base_margin must be a boolean")
+    expect(is_list([document["absent_is_missing"]], bool), "absent_is_missing must be a boolean")
+    for name in ("datetimes", "durations", "crowded"):
         expect(
-            _is_list(document[name], int) and all(0 <= i < n_features for i in document[name]),
+            is_list(document[name], int) and all(0 <= i < n_features for i in document[name]),
             f"{name} must list features",
         )
 
@@ -171,7 +183,7 @@ def _read(document: Any) -> Model:
         n_features,
         names,
         np.array(base, np.float64),
-        _read_forest(document),
+        forest,
         score,
         None if classes is None else _read_classes(classes),
         None if missing is None else float(missing),
@@ -180,39 +192,37 @@ def _read(document: Any) -> Model:
         state,
         {feature: kind for kind in _TIMES for feature in document[f"{kind}s"]},
         document["absent_is_missing"],
+        frozenset(document["crowded"]),
     )
     check_forest(model.forest, n_features, model.trees_per_round)
     return model
 
 
-def _is_list(value: Any, *kinds: type) -> bool:
-    return isinstance(value, list) and set(map(type, value)) <= set(kinds)
-
-
 def _read_classes(labels: list[Any]) -> NDArray[Any]:
-    past_int64 = _is_list(labels, int) and max(labels) >= 2**63  # NumPy would make these floats
+    padded = len(labels) * max(len(str(each)) for each in labels)  # as NumPy holds strings
+    expect(padded <= _CLASS_TEXT_LIMIT, f"classes take over {_CLASS_TEXT_LIMIT:,} characters")
+    past_int64 = is_list(labels, int) and max(labels) >= 2**63  # NumPy would make these floats
     return np.array(labels, np.uint64 if past_int64 else None)
 
 
 def _read_encoding(stored: Any) -> Encoding:
     feature, categories, texts = stored["feature"], stored["categories"], stored["codes"]
-    expect(_is_list([feature], int), "an encoding's feature must be a whole number")
-    expect(_is_list(categories, str, int, float), "categories must be strings or numbers")
-    expect(
-        _is_list(texts, str) and 1 <= len(texts) <= ENCODING_COLUMNS,
-        f"codes must be 1 to {ENCODING_COLUMNS} strings",
-    )
+    expect(is_list([feature], int), "an encoding's feature must be a whole number")
+    expect(is_list(categories, str, int, float), "categories must be strings or numbers")
+    expect(is_list(texts, str), "codes must be strings")
     codes = [_decode(text, np.dtype(np.uint8)) for text in texts]
     expect(all(len(each) == len(categories) for each in codes), "each category needs a code")
-    return Encoding(feature, categories, np.array(codes))
+    return Encoding(feature, categories, np.array(codes), stored.get("reads", "values"))
 
 
 def _read_forest(document: Any) -> Forest:
-    expect(_is_list(document["encodings"], dict), "encodings must be a list of objects")
+    expect(is_list(document["encodings"], dict), "encodings must be a list of objects")
     encodings, trees = tuple(map(_read_encoding, document["encodings"])), document["trees"]
     fields = {name: _decode(trees[name], NODE[name]) for name in _NODE_FIELDS}
     nodes = np.empty(len(fields["feature"]), NODE)
     for name, values in fields.items():
         expect(len(values) == len(nodes), f"{name} has {len(values)} values for {len(nodes)} nodes")
         nodes[name] = values
-    return Forest(nodes, _decode(trees["sizes"], _SIZES), _decode(document["sets"], SET), encodings)
+    sizes, sets = _decode(trees["sizes"], _SIZES), _decode(document["sets"], SET)
+    numbers = _decode(trees["numbers"], np.dtype("<i4")) if "numbers" in trees else None
+    return Forest(nodes, sizes, sets, encodings, numbers)

@@ -1,10 +1,10 @@
 """What a fit takes over from an earlier model, and what it may not change."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from gpuboost import formats
 from gpuboost import params as parameters
 from gpuboost.booster import Booster
 from gpuboost.forest import Model
@@ -18,13 +18,7 @@ _FIXED = ("num_parallel_tree", "num_class", "quantile_alpha", "base_score")
 def read_model(source: Any) -> Model:
     if hasattr(source, "get_booster"):
         source = source.get_booster()
-    if isinstance(source, str | os.PathLike | bytes | bytearray):
-        source = Booster(model_file=source)
-    if not isinstance(source, Booster):
-        raise TypeError(
-            f"xgb_model must be a gpuboost Booster, a path or bytes, but is {type(source)}."
-        )
-    return source.model
+    return source.model if isinstance(source, Booster) else formats.load(source, "xgb_model")
 
 
 def parameters_for(model: Model, given: Mapping[str, Any], matrix: DMatrix) -> dict[str, Any]:
@@ -69,6 +63,8 @@ def model_for(earlier: Model, blank: Model) -> Model:
         forest=kept.forest,
         classes=kept.classes if blank.classes is None else blank.classes,
         attributes=kept.attributes,
+        absent_is_missing=kept.absent_is_missing,
+        crowded=kept.crowded | blank.crowded,
     )
 
 

@@ -31,6 +31,7 @@ struct Lookup {
   i64 first_key;  // of its ascending keys; -1 if they are 0, 1, 2, ...
   i64 first_code;
   int feature, column, n_columns, n_keys;
+  i64 unnamed;  // if not 0, values are read as XGBoost reads its codes, and those that are no key get this code
 };
 
 // Columns of bins that hold the number of each row's category, lowest byte first. 0 is missing.
