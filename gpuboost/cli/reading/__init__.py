@@ -1,0 +1,28 @@
+"""How the command line reads CSV, TSV and Parquet files. Importing it loads no DuckDB or Arrow."""
+
+from typing import TYPE_CHECKING, Any
+
+from gpuboost.cli.reading.kinds import Kind, Reading, describe, kinds_of_model, kinds_of_table
+from gpuboost.cli.reading.options import Options, with_options
+
+if TYPE_CHECKING:
+    from gpuboost.cli.reading.source import Source
+
+__all__ = [
+    "Kind",
+    "Options",
+    "Reading",
+    "Source",
+    "describe",
+    "kinds_of_model",
+    "kinds_of_table",
+    "with_options",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Source":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from gpuboost.cli.reading.source import Source
+
+    return Source

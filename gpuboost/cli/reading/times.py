@@ -1,0 +1,86 @@
+"""Dates and durations from text."""
+
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuboost.cli.reading import sql
+from gpuboost.cli.reading.cells import matches, only
+
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|[A-Za-z]{3,9} \d\d?,? \d{4}"
+)
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_CLEAR = ["%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
+_ORDERS = {"%d/%m/%Y": "%d %m", "%m/%d/%Y": "%m %d"}
+
+_DURATION = (
+    r"(?:(?P<days>-?\d{1,7}) days?,? ?)?(?:(?P<sign>[+-]?)(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d)(?:\.(?P<fraction>\d{1,6})\d{0,3})?)?)?"
+)
+
+
+def dates(values: Any, date_format: str | None) -> dict[str, Any]:
+    """The values under each order of day, month and year, with null for those that fit none."""
+    shaped = only(values, matches(values, rf"({_DAY})(,?[ T]\d.*)?"))
+    if date_format is None and shaped.null_count == len(values):
+        return {"": pa.nulls(len(values), pa.timestamp("us"))}
+
+    def parse(text: str, days: list[str]) -> str:
+        formats = [day + clock for day in days for clock in _CLOCKS]
+        return f"try_strptime({text}, {sql.literal(formats)})::TIMESTAMP"
+
+    if date_format is not None:
+        orders = {date_format: parse("written", [date_format])}
+    else:
+        orders = {o: parse("spaced", [f"{_ORDERS[o]} %y", f"{_ORDERS[o]} %Y"]) for o in _ORDERS}
+        orders["%y/%m/%d"] = parse("spaced", ["%y %m %d"])
+        for order in ("%m/%d/%Y", "%y/%m/%d"):  # with points, the day comes first
+            orders[order] = f"CASE WHEN shaped[2:3] NOT LIKE '%.%' THEN {orders[order]} END"
+    year_first = only(shaped, matches(shaped, r"\d{4}.*"))
+    columns = {
+        "written": values,
+        "shaped": shaped,
+        "year_first": year_first,
+        "iso": pc.replace_substring_regex(year_first, r"^(\d+)\D(\d+)\D", r"\1-\2-"),
+        "spaced": pc.replace_substring_regex(shaped, r"^(\w+)\W+(\w+)\W+(\d+),?", r"\1 \2 \3"),
+    }
+    iso = "TRY_CAST(iso AS TIMESTAMPTZ)::TIMESTAMP"
+    clear = f"{iso}, {parse('spaced', ['%Y %m %d'])}"
+    # A format of the user's comes before all else, or %Y-%d-%m could never apply.
+    items = [
+        f"coalesce({order}, {iso}, {parse('spaced', _CLEAR)})"
+        if date_format is not None
+        else f"CASE WHEN year_first IS NULL THEN coalesce({order}, {parse('spaced', _CLEAR)}) "
+        f"ELSE coalesce({clear}) END"
+        for order in orders.values()
+    ]
+    try:
+        with sql.connect() as connection:
+            found = connection.from_arrow(pa.table(columns)).select(", ".join(items))
+            parsed = [column.combine_chunks() for column in found.to_arrow_table().columns]
+    except duckdb.InvalidInputException:
+        raise ValueError(
+            f"--date-format must use strptime's codes, like %d/%m/%Y, but is {date_format!r}."
+        ) from None
+    return dict(zip(orders, parsed, strict=True))
+
+
+def durations(values: Any) -> Any:
+    """From 9:30, 09:30:00.5 or pandas' -1 days +23:00:00. Null for anything else."""
+    parts = pc.extract_regex(values, f"^{_DURATION}$")
+    if parts.null_count == len(parts):
+        return pa.nulls(len(values), pa.duration("us"))
+
+    def microseconds(name: str, seconds: int) -> Any:
+        digits = pc.utf8_lpad(pc.struct_field(parts, name), 1, "0")
+        return pc.multiply(digits.cast(pa.int64()), seconds * 10**6)
+
+    clock = pc.utf8_rpad(pc.struct_field(parts, "fraction"), 6, "0").cast(pa.int64())
+    for name, seconds in (("hours", 3600), ("minutes", 60), ("seconds", 1)):
+        clock = pc.add(clock, microseconds(name, seconds))
+    clock = pc.if_else(pc.equal(pc.struct_field(parts, "sign"), "-"), pc.negate(clock), clock)
+    return pc.add(microseconds("days", 86400), clock).cast(pa.duration("us"))
