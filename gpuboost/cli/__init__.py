@@ -2,7 +2,7 @@
 
 import typer
 
-from gpuboost.cli import demo, doctor
+from gpuboost.cli import demo, doctor, export, predict, train
 from gpuboost.cli.output import reporting_errors
 
 app = typer.Typer(
@@ -12,5 +12,5 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for _command in (demo.demo, doctor.doctor):
+for _command in (train.train, predict.predict, export.export, demo.demo, doctor.doctor):
     app.command()(reporting_errors(_command))

@@ -1,8 +1,11 @@
 """How every command prints its results, warnings and errors."""
 
 import functools
+import io
+import re
+import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import ParamSpec
 
 import typer
@@ -11,16 +14,38 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuboost.backend import DeviceError
+from gpuboost.training.signals import unwinding_on_sigterm
 
 _Arguments = ParamSpec("_Arguments")
 
 # Failures that the user can put right. Anything else is a bug, and keeps its traceback.
 _EXPECTED = (DeviceError, ImportError, MemoryError, OSError, ValueError)
 
+# What would steer a terminal, or turn the text around it.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-def new_console(stderr: bool = False) -> Console:
+
+def new_console(stderr: bool = False, quiet: bool = False) -> Console:
     """A console that prints strings as they are, brackets and colons included."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+
+
+def harmless(text: str) -> str:
+    """Users' text as typed, but with control characters spelt out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _lines(text: str) -> str:
+    return "\n".join(map(harmless, text.split("\n")))
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listing(names: Sequence[object], most: int) -> str:
+    shown = ", ".join(harmless(str(name)) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def facts_table(facts: Mapping[str, str]) -> Table:
@@ -28,7 +53,7 @@ def facts_table(facts: Mapping[str, str]) -> Table:
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
     for name, value in facts.items():
-        table.add_row(Text(name), Text(value))
+        table.add_row(Text(name), Text(_lines(value)))
     return table
 
 
@@ -37,17 +62,25 @@ def reporting_errors(command: Callable[_Arguments, None]) -> Callable[_Arguments
 
     @functools.wraps(command)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
-        with warnings.catch_warnings():
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # names may be in any script
+        with warnings.catch_warnings(), unwinding_on_sigterm():  # which removes unfinished files
             warnings.showwarning = _show_warning
             try:
                 command(*args, **kwargs)
             except BrokenPipeError:
                 raise  # the reader has left, and Typer exits quietly
             except _EXPECTED as error:
-                _report("Error: ", "bold red", str(error) or type(error).__name__)
+                _report("Error: ", "bold red", _message(error))
                 raise typer.Exit(1) from None
 
     return run
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{harmless(str(error.filename))}: {error.strerror}."
+    return str(error) or type(error).__name__
 
 
 def _show_warning(message: object, *_: object, **__: object) -> None:
@@ -55,4 +88,4 @@ def _show_warning(message: object, *_: object, **__: object) -> None:
 
 
 def _report(label: str, style: str, message: str) -> None:
-    new_console(stderr=True).print(Text.assemble((label, style), message), soft_wrap=True)
+    new_console(stderr=True).print(Text.assemble((label, style), _lines(message)), soft_wrap=True)

@@ -1,0 +1,57 @@
+"""The options that several commands share, and the values of `--param`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from gpuboost.cli import reading
+
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A CSV, TSV or Parquet file, or a glob in quotes.")
+]
+ModelFile = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file of gpuboost or of XGBoost.")
+]
+Device = Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda or cuda:N.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+    RANKING = "ranking"
+
+
+def column_names(given: Iterable[str] | None, source: "reading.Source") -> list[str]:
+    """An option may be repeated, or list columns with commas. A name may have a comma too."""
+    known = set(source.names)
+    names = [
+        name for each in given or () for name in ([each] if each in known else each.split(","))
+    ]
+    source.require(names)
+    return list(dict.fromkeys(names))
+
+
+def read_params(given: Sequence[str]) -> list[tuple[str, Any]]:
+    pairs = []
+    for each in given:
+        name, equals, text = each.partition("=")
+        if not equals:
+            raise ValueError(f"-p takes name=value, such as max_depth=8, but is given {each!r}.")
+        pairs.append((name.strip(), _value(text.strip())))
+    return pairs
+
+
+def _value(text: str) -> Any:
+    """JSON, a list such as auc,logloss with or without brackets, or else the text itself."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        if text.startswith("{") or ("," not in text and not text.startswith(("[", "("))):
+            return text
+        if any(bracket in text[1:-1] for bracket in "[("):
+            return text
+        return [_value(each.strip(" '\"")) for each in text.strip("[](),").split(",")]

@@ -1,0 +1,41 @@
+"""A model's predictions as named columns."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gpuboost import classification
+from gpuboost.forest import Model
+
+
+def columns_of(model: Model, predicted: NDArray[np.float64]) -> dict[str, Any]:
+    """`prediction`, or one for each output; then a classifier's probabilities."""
+    objective = model.params["objective"]
+    is_classifier = objective != "reg:logistic" and classification.can_classify(objective)
+    if model.classes is None and not is_classifier:
+        return _each_output("prediction", predicted, _output_names(model))
+    p = classification.probabilities(model, predicted)
+    if classification.is_multilabel(model):
+        names = _output_names(model)
+        columns = _each_output("prediction", (p > 0.5).astype(np.int64), names)
+    else:
+        classes = pa.array(classification.classes_of(model))
+        names = classes.cast(pa.string()).to_pylist()
+        columns = {"prediction": classes.take(p.argmax(axis=1))}
+    # The hinge loss decides, but has no probabilities.
+    return (
+        columns if objective == "binary:hinge" else columns | _each_output("probability", p, names)
+    )
+
+
+def _output_names(model: Model) -> list[Any]:
+    is_quantile = model.params["objective"] == "reg:quantileerror"
+    return list(model.params["quantile_alpha"] if is_quantile else range(model.n_outputs))
+
+
+def _each_output(stem: str, values: NDArray[Any], names: list[Any]) -> dict[str, Any]:
+    if values.ndim == 1:
+        return {stem: values}
+    return {f"{stem}_{name}": column for name, column in zip(names, values.T, strict=True)}

@@ -1,0 +1,131 @@
+"""A file's labelled rows, and errors about them in the file's own terms."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gpuboost.classification import Classified
+from gpuboost.cli.output import counted
+from gpuboost.data.classes import encode_classes
+
+_ARGUMENTS = {"y": "target", "weight": "weight", "qid": "group"}  # a matrix's, and their roles
+
+
+@dataclass
+class Examples:
+    path: str
+    table: pa.Table
+    roles: Mapping[str, str]  # the columns that are the "target", the "weight" and the "group"
+    kept: NDArray[np.intp] | None = None  # the rows' places in the file, if some were dropped
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def features(self) -> pa.Table:
+        return self.table.drop_columns(list({*self.roles.values()}))
+
+    @property
+    def target(self) -> pa.ChunkedArray:
+        return self.table[self.roles["target"]]
+
+    def complete(self, drop_unlabelled: bool) -> "Examples":
+        """The rows to use. Each must have a target, and a weight and a group if any has."""
+        result = self
+        if drop_unlabelled:
+            kept = np.flatnonzero(~_is_missing(self.target))
+            result = Examples(self.path, self.table.take(kept), self.roles, kept)
+        if not len(result):
+            raise ValueError(f"{self.path} has no rows{' with a target' if len(self) else ''}.")
+        for role, name in self.roles.items():
+            if (is_missing := _is_missing(result.table[name])).any():
+                way_out = " To leave them out, pass --drop-unlabelled." if role == "target" else ""
+                raise ValueError(
+                    f"Every row needs a {role}, but {name!r} is missing in "
+                    f"{counted(np.count_nonzero(is_missing), 'row')}, first in "
+                    f"{result.row(is_missing.argmax())}.{way_out}"
+                )
+        return result
+
+    def row(self, index: Any) -> str:
+        """Rows count from 1, below the header."""
+        return f"row {1 + (index if self.kept is None else self.kept[index]):,} of {self.path}"
+
+    def labels(self) -> NDArray[Any]:
+        """The target's distinct values."""
+        values: NDArray[Any] = pc.unique(self.target).to_numpy(zero_copy_only=False)
+        return values
+
+    def require_numbers(self, role: str, advice: str = "") -> NDArray[Any]:
+        column = self.table[name := self.roles[role]]
+        if not is_numeric(column):
+            raise ValueError(
+                f"The {role} must be a number, but {name!r} is {str(column[0])!r} in "
+                f"{self.row(0)}.{advice}"
+            )
+        values: NDArray[Any] = column.to_numpy()
+        return values
+
+    def matrix(self, classes: NDArray[Any] | None, missing: float | None) -> Classified:
+        """As an estimator makes it."""
+        y = self.require_numbers("target") if classes is None else self._class_numbers(classes)
+        weight = self.require_numbers("weight") if "weight" in self.roles else None
+        qid = self.table[self.roles["group"]].to_numpy() if "group" in self.roles else None
+        matrix = Classified(self.features, y, weight=weight, qid=qid, missing=missing)
+        matrix.classes = classes
+        return matrix
+
+    def _class_numbers(self, classes: NDArray[Any]) -> NDArray[np.int16]:
+        labels = self.labels()
+        places = pc.index_in(self.target, pc.unique(self.target)).to_numpy()
+        known = set(classes.tolist())
+        if (is_new := np.array([each not in known for each in labels.tolist()])).any():
+            first = is_new[places].argmax()
+            raise ValueError(
+                f"{self.roles['target']!r} is {self.target[first].as_py()!r} in {self.row(first)}, "
+                "but no training row has that class."
+            )
+        codes: NDArray[np.int16] = encode_classes(labels, classes)[places]
+        return codes
+
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        """Turns "y[17] is -3" in an error into the column's name and the file's row."""
+
+        def cell(found: re.Match[str]) -> str:
+            return f"{self.roles[_ARGUMENTS[found[1]]]!r} in {self.row(int(found[2]))}"
+
+        try:
+            yield
+        except ValueError as error:
+            pattern = r"(?<=but )(?:\w+'s )?(y|weight|qid)\[([0-9]+)\]"
+            raise ValueError(re.sub(pattern, cell, str(error))) from None
+
+    def fingerprint(self) -> str:
+        """Of the names and values, however the file was named, stored or read in pieces."""
+        digest = hashlib.sha256(ascii([self.table.column_names, self.roles]).encode())
+        for column in self.table.columns:
+            if not pa.types.is_primitive(column.type) or pa.types.is_boolean(column.type):
+                levels = pc.unique(column)
+                digest.update(ascii(levels.to_pylist()).encode())
+                column = pc.index_in(column, levels)
+            digest.update(column.to_numpy().tobytes())
+        return digest.hexdigest()
+
+
+def is_numeric(column: pa.ChunkedArray) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return any(test(column.type) for test in tests)
+
+
+def _is_missing(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = column.is_null(nan_is_null=True).to_numpy()
+    return found

@@ -1,0 +1,218 @@
+"""`gpuboost train`, from its options to a saved model."""
+
+import hashlib
+import json
+import math
+import time
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpuboost import Booster, DMatrix, devices, files
+from gpuboost import params as parameters
+from gpuboost.cli import destinations, options, reading
+from gpuboost.cli.options import Task
+from gpuboost.cli.output import counted, harmless, listing
+from gpuboost.cli.training import fitting, holdout, summary, tasks
+from gpuboost.cli.training.examples import Examples
+from gpuboost.training.plan import Plan, whole
+
+
+@dataclass(frozen=True)
+class Request:
+    data: str
+    valid: str | None
+    how: reading.Options
+    roles: dict[str, str]  # the columns that are the "target", the "weight" and the "group"
+    ignore: list[str]
+    drop_unlabelled: bool
+    task: Task | None
+    params: dict[str, Any]
+    n_rounds: int
+    patience: int | None
+    missing: float | None
+    holdout: float | None
+    checkpoints: Path | None
+    checkpoint_every: int | None
+    resume: bool
+    output: str
+    report: str | None
+    quiet: bool
+
+
+class Run:
+    """The stages come in order. Each prints what it found, and adds that to the report."""
+
+    def __init__(self, request: Request) -> None:
+        """Checks all that can be checked without reading the rows."""
+        self._started, self._request, self._params = time.perf_counter(), request, request.params
+        self._report: dict[str, Any] = {}
+        paths = filter(None, (request.data, request.valid))
+        self._sources = [
+            reading.Source(path, request.how, [request.roles["target"]]) for path in paths
+        ]
+        outputs = list(filter(None, (request.output, request.report)))
+        self._checkpoints = request.checkpoints and fitting.Checkpoints(
+            request.checkpoints, request.checkpoint_every, request.resume
+        )
+        destinations.check(outputs, [path for each in self._sources for path in each.paths])
+        self._console = destinations.console_beside(outputs, request.quiet)
+        device = parameters.with_defaults(self._params)["device"]
+        with self._console.status("Starting the device"), devices.open_backend(device) as backend:
+            self._device = backend.device
+
+    def carry_out(self) -> None:
+        request = self._request
+        with self._console.status("Reading"):
+            examples = self._read()
+        choice = tasks.choose(examples[0], request.task, self._params.get("objective"))
+        classes = tasks.settle(examples[0], choice.task, self._params)
+        data, *valid = (self._matrix(each, classes) for each in examples)
+        if self._checkpoints:
+            settings = fitting.in_model(self._params), request.patience, request.holdout
+            self._checkpoints.identify(
+                [each.fingerprint() for each in examples], [*settings, request.missing]
+            )
+        self._show_data(examples[0], choice, data, classes)
+        fitter = fitting.Fitter(
+            self._params, self._checkpoints, lambda text: self._say(Resumed=text)
+        )
+        if valid:
+            booster = fitter.fit("model", data, request.n_rounds, valid[0], request.patience)
+            self._show_scores(booster, data, valid[0], request.valid)
+        else:
+            booster = fitter.fit("model", data, self._try_on_holdout(fitter, data, classes))
+        self._save(booster, data.num_row())
+
+    def _read(self) -> list[Examples]:
+        """The training rows, and then any for validation, with the same kinds of column."""
+        request, (source, *others) = self._request, self._sources
+        roles, ignored = request.roles, options.column_names(request.ignore, source)
+        source.require(roles.values())
+        if len({*roles.values()}) < len(roles):
+            raise ValueError("--target, --weight and --group must name different columns.")
+        left_out = {*ignored, *roles.values()}
+        features = [name for name in source.names if name not in left_out]
+        if not features:
+            raise ValueError(f"{request.data} has no column left to learn from.")
+        for other in others:
+            other.require([*features, *(name for role, name in roles.items() if role != "weight")])
+        table = source.read(dict.fromkeys([*features, *roles.values()]))
+        self._n_read, found = len(table), [Examples(request.data, table, roles)]
+        for other in others:  # which needs no weights
+            kinds = reading.kinds_of_table(table)
+            read = other.read({name: kinds[name] for name in kinds.keys() & other.names})
+            own = {role: name for role, name in roles.items() if name in other.names}
+            found.append(Examples(str(request.valid), read.select([*features, *own.values()]), own))
+        return [each.complete(request.drop_unlabelled) for each in found]
+
+    def _matrix(self, examples: Examples, classes: Any) -> DMatrix:
+        """Its labels are checked now, while an error can still name their row in the file."""
+        with examples.naming_rows():
+            matrix = examples.matrix(classes, self._request.missing)
+            Plan(self._params, part := whole(matrix), {"data": part})
+        return matrix
+
+    def _try_on_holdout(self, fitter: fitting.Fitter, data: DMatrix, classes: Any) -> int:
+        """Scores a fit that leaves some rows out, and returns the rounds for the fit on all."""
+        request, parts = self._request, None
+        if request.holdout != 0:
+            is_sampled = request.holdout is None and not request.patience
+            parts = holdout.split(
+                data,
+                classes is not None,
+                request.holdout or holdout.SHARE,
+                holdout.sample_share(data.num_row()) if is_sampled else 1,
+                self._params.get("random_state", 0),
+            )
+        if parts is None:
+            why = "--holdout is 0" if request.holdout == 0 else "there are too few rows to hold out"
+            if request.patience:
+                raise ValueError(f"Early stopping needs a score, but {why}. Pass --valid.")
+            self._say(Score=f"none, as {why}")
+            self._report["score"] = None
+            return request.n_rounds
+        trial = fitter.fit("holdout", parts[0], request.n_rounds, parts[1], request.patience)
+        self._show_scores(trial, *parts, None)
+        return trial.num_boosted_rounds()
+
+    def _say(self, **facts: str) -> None:
+        self._console.print(summary.facts_view(facts))
+
+    def _show_data(
+        self, examples: Examples, choice: tasks.Choice, data: DMatrix, classes: Any
+    ) -> None:
+        source, n_dropped = self._sources[0], self._n_read - len(examples)
+        columns = summary.describe_columns(source.names, examples)
+        self._report |= {
+            "task": choice.task,
+            "target": examples.roles["target"],
+            "classes": None if classes is None else classes.tolist(),
+            "rows": len(examples),
+            "dropped_rows": n_dropped,
+            "columns": columns,
+        }
+        size = f"{counted(len(examples), 'row')}, {counted(data.num_col(), 'feature')}"
+        dropped = [f"left out {counted(n_dropped, 'row')} without a target"] if n_dropped else []
+        self._say(
+            Data=f"{harmless(examples.path)}: {'; '.join([size, *source.notes, *dropped])}",
+            Target=summary.target_view(examples.roles["target"], data.get_label(), classes),
+            Task=f"{choice.task}, as {choice.reason}"
+            + (f" (else pass --task {choice.other})" if choice.other else ""),
+        )
+        self._console.print("", summary.columns_view(columns, examples), "")
+        if ids := summary.likely_ids(columns, len(examples)):
+            warnings.warn(
+                f"Every row has its own text in {listing(ids, 5)}. Leave IDs out with --ignore.",
+                stacklevel=1,
+            )
+
+    def _show_scores(self, model: Booster, data: DMatrix, held: DMatrix, path: str | None) -> None:
+        scores, rows = holdout.scores(model, held), counted(held.num_row(), "row")
+        self._report["score"] = {
+            "on": "validation" if path else "holdout",
+            "rows": held.num_row(),
+            "training_rows": data.num_row(),
+            "metrics": {
+                name: {who: score if math.isfinite(score) else None for who, score in both.items()}
+                for name, both in scores.items()
+            },
+        }
+        if path:
+            is_weighted = len(held.get_weight()) or not len(data.get_weight())
+            where = f"on the {rows} of {harmless(path)}{'' if is_weighted else ', without weights'}"
+        else:
+            where = f"on {rows} held out at random, after a trial fit on {data.num_row():,} others"
+        self._say(Score=where)
+        self._console.print("", summary.scores_view(scores), "")
+
+    def _save(self, booster: Booster, n_rows: int) -> None:
+        request, content = self._request, bytes(booster.save_raw())
+        n_rounds, seconds = booster.num_boosted_rounds(), time.perf_counter() - self._started
+        self._report |= {
+            "params": booster.model.params,
+            "rounds": n_rounds,
+            "device": self._device,
+            "seconds": round(seconds, 3),
+            "model": request.output,
+            "sha256": hashlib.sha256(content).hexdigest(),
+        }
+        outputs = {request.output: content}
+        if request.report:
+            outputs[request.report] = json.dumps(self._report, indent=1).encode() + b"\n"
+        with ExitStack() as stack:  # neither replaces an old file unless both are written
+            for path, each in outputs.items():
+                file = stack.enter_context(files.replacing(path))
+                file.write(each)
+                file.flush()
+        rounds = counted(n_rounds, "round")
+        if request.patience:
+            rounds += f" (the best of up to {request.n_rounds:,})"
+        self._say(
+            Model=f"{harmless(request.output)}: {rounds} of {self._params['objective']} on "
+            f"{'all ' if n_rows > 1 else ''}{counted(n_rows, 'row')}",
+            Report=harmless(request.report or ""),
+            Time=f"{seconds:.2f} s on {self._device}",
+        )

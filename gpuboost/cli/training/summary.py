@@ -1,0 +1,146 @@
+"""What `train` found and did: as plain data for the report, and drawn for the terminal."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from rich.table import Table
+from rich.text import Text
+
+from gpuboost.cli import reading
+from gpuboost.cli.output import counted, facts_table, harmless, listing
+from gpuboost.cli.training.examples import Examples
+
+_MOST_TABLE_ROWS = 40  # more columns are listed by kind
+_MOST_NAMES = 60  # of one kind
+_MOST_CLASSES = 5
+_LONGEST_VALUE = 16
+_LEAST_ID_ROWS = 50
+
+Column = dict[str, Any]
+
+
+def describe_columns(names: Sequence[str], examples: Examples) -> list[Column]:
+    """One entry for each of the file's columns."""
+    roles = {name: role for role, name in examples.roles.items()}
+    read = dict(zip(examples.table.column_names, examples.table.columns, strict=True))
+    return [
+        {"name": name, "role": roles.get(name, "feature"), **_describe(read[name])}
+        if name in read
+        else {"name": name, "role": "ignored"}
+        for name in names
+    ]
+
+
+def _describe(column: pa.ChunkedArray) -> Column:
+    found = {"read_as": reading.describe(column), "missing": column.null_count}
+    if pa.types.is_floating(column.type):
+        found["missing"] += pc.sum(pc.is_nan(column), min_count=0).as_py()
+    if found["read_as"] == "category":
+        found["categories"] = len(pc.unique(column).drop_null())
+    return found
+
+
+def likely_ids(columns: Sequence[Column], n_rows: int) -> list[str]:
+    features = (each for each in columns if each["role"] == "feature")
+    return [each["name"] for each in features if each.get("categories") == n_rows >= _LEAST_ID_ROWS]
+
+
+def columns_view(columns: Sequence[Column], examples: Examples) -> Table:
+    if len(columns) > _MOST_TABLE_ROWS:
+        return _by_kind(columns)
+    table = _table("Column", "Read as", ">Missing", "Values")
+    for each in columns:
+        name, role = harmless(each["name"]), each["role"]
+        if role == "ignored":
+            table.add_row(Text(name), "ignored", style="dim")
+            continue
+        table.add_row(
+            Text(name),
+            each["read_as"] if role == "feature" else f"{each['read_as']} ({role})",
+            f"{each['missing']:,}" if each["missing"] else "",
+            Text(_values(each, examples.table[each["name"]]), no_wrap=True, overflow="ellipsis"),
+            style=None if role == "feature" else "cyan",
+        )
+    return table
+
+
+def _values(described: Column, column: pa.ChunkedArray) -> str:
+    if described["missing"] == len(column) or described["read_as"] == "true/false":
+        return ""
+    if "categories" in described:
+        some = pc.unique(column.drop_null()[:1000])[:3].to_pylist()
+        more = ", ..." if described["categories"] > len(some) else ""
+        return f"{described['categories']:,}: {', '.join(map(_short, some))}{more}"
+    if pa.types.is_duration(column.type):
+        return ""
+    return " to ".join(dict.fromkeys(_short(each.as_py()) for each in pc.min_max(column).values()))
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+    text = harmless(str(value.date() if hasattr(value, "date") else value))
+    is_long = isinstance(value, str) and len(text) > _LONGEST_VALUE
+    return text[: _LONGEST_VALUE - 2] + ".." if is_long else text
+
+
+def _by_kind(columns: Sequence[Column]) -> Table:
+    names = defaultdict(list)
+    for each in columns:
+        names[each["read_as"] if each["role"] == "feature" else each["role"]].append(each["name"])
+    table = _table("Read as", ">Columns", "Names")
+    for kind, group in sorted(names.items(), key=lambda item: -len(item[1])):
+        rest = " (--report lists all)" if len(group) > _MOST_NAMES else ""
+        shown = listing(group, _MOST_NAMES // 4 if rest else _MOST_NAMES)
+        table.add_row(kind, f"{len(group):,}", Text(shown + rest))
+    return table
+
+
+def target_view(name: str, y: NDArray[Any], classes: NDArray[Any] | None) -> str:
+    if classes is None:
+        return f"{harmless(name)}, with a mean of {_short(float(y.mean()))}"
+    counts = np.bincount(y.astype(np.intp))
+    shares = [
+        f"{_short(classes[i].item())} ({_share(counts[i], len(y))})"
+        for i in np.argsort(-counts, kind="stable")
+    ]
+    n_classes = counted(len(classes), "class", "classes")
+    return f"{harmless(name)}, with {n_classes}: {listing(shares, _MOST_CLASSES)}"
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count / total:.0%}" if 0.01 <= count / total <= 0.99 else counted(count, "row")
+
+
+def scores_view(scores: Mapping[str, Mapping[str, float]]) -> Table:
+    table = _table("Metric", ">Model", ">Constant guess")
+    for name, both in scores.items():
+        if name in ("error", "merror"):
+            name, cells = "accuracy", [f"{1 - each:.2%}" for each in both.values()]
+        else:
+            cells = [
+                f"{each:,.0f}" if 1e3 < each < 1e15 else f"{each:#.4g}" for each in both.values()
+            ]
+        table.add_row(name, Text(cells[0], "bold green"), cells[1])
+    return table
+
+
+def facts_view(facts: Mapping[str, str]) -> Table:
+    """Several of these, printed at different times, line up."""
+    return facts_table({name.ljust(7): value for name, value in facts.items() if value})
+
+
+def _table(*titles: str) -> Table:
+    """A title that starts with > is set to the right."""
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in titles:
+        is_right = title.startswith(">")
+        table.add_column(
+            title.lstrip(">"), justify="right" if is_right else "left", overflow="fold"
+        )
+    return table
