@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuboost.data import rounding
 from gpuboost.data.table import Table
 
 SAMPLE_ROWS = 2**16
@@ -18,7 +19,6 @@ SAMPLE_ROWS_PER_BIN = 64
 _FEATURES_PER_READ = 16  # a cache line of float32
 _THREADED_CELLS = 2**16  # fewer are cut sooner than threads start
 _WEIGHT_UNITS = 256  # in the median weight
-_FLOAT_MAX = np.finfo(np.float64).max
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class FeatureCuts:
     # The sample's distinct values, if they are so few that the other rows may hold no new one.
     # Binning checks that, so that a rare value gets its own bin.
     sampled_values: NDArray[np.float64] | None = None
+    is_crowded: bool = False  # it has distinct values that float32 merges
 
 
 def sample_rows(n_rows: int, size: int) -> NDArray[np.int64]:
@@ -80,11 +81,22 @@ def _quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]
     return np.unique(gaps.clip(max=len(running) - 2))
 
 
-def _midpoints(below: NDArray[Any], above: NDArray[Any]) -> NDArray[np.float64]:
-    """Finite thresholds with below < threshold <= above."""
-    low, high = (side.astype(np.float64).clip(-_FLOAT_MAX, _FLOAT_MAX) for side in (below, above))
-    middle = low / 2 + high / 2
-    return np.where(middle > low, middle, high) + 0.0  # which turns -0.0 into 0.0
+def _float32_gaps(
+    gaps: NDArray[np.int64], rounded: NDArray[np.float32], running: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Moves cuts out from between values that float32 merges, so that XGBoost can hold them.
+
+    If any cut would have to pass more than half of a bin's weight, then the feature needs float64,
+    and all stay.
+    """
+    before = np.concatenate([[0], running])
+    first, end = (rounded.searchsorted(rounded[gaps], side) for side in ("left", "right"))
+    weights = np.diff(running[gaps], prepend=0, append=running[-1])
+    down = (running[gaps] - before[first]) / weights[:-1]
+    up = (before[end] - running[gaps]) / weights[1:]
+    if np.minimum(down, up).max() > 0.5:
+        return gaps
+    return np.unique(np.where(down < up, first, end) - 1)
 
 
 def cut_feature(
@@ -94,11 +106,16 @@ def cut_feature(
     n_bins = max_bin - 1  # one is for missing values
     few = len(distinct) <= n_bins
     gaps = np.arange(len(distinct) - 1) if few else _quantile_gaps(running, n_bins)
+    rounded = rounding.to_float32(distinct)
+    is_crowded = rounded is not distinct and bool((rounded[:-1] == rounded[1:]).any())
+    if is_crowded and not few:
+        gaps = _float32_gaps(gaps, rounded, running)
     median = distinct[running.searchsorted((running[-1] + 1) // 2)] if len(distinct) else 0
     return FeatureCuts(
-        _midpoints(distinct[gaps], distinct[gaps + 1]),
+        rounding.midway(distinct[gaps], distinct[gaps + 1], keep_round=not is_crowded),
         float(median),
         distinct.astype(np.float64) if is_sample and few else None,
+        is_crowded,
     )
 
 
