@@ -7,13 +7,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-import numpy as np
-
 from gpuboost import params as parameters
 from gpuboost import scoring
 from gpuboost.backend import Backend, arrays
 from gpuboost.custom import custom_metric
-from gpuboost.data.table import Table
+from gpuboost.data.schema import Schema, check_names
+from gpuboost.data.table import Table, read_like
 from gpuboost.devices import open_backend
 from gpuboost.files import write_atomically
 from gpuboost.forest import Forest, Model
@@ -119,12 +118,12 @@ class Booster(Notes):
         """Float64 predictions, one for each row and output. GPU arrays in, GPU arrays out.
 
         Args:
-            data: A DMatrix, an array or a data frame.
+            data: A DMatrix, or anything that one takes. Named columns are matched by name.
             output_margin: Gives the trees' raw sums instead.
             pred_leaf: Gives instead the number of the node that each row reaches in each tree.
             iteration_range: Uses the rounds from the first to before the second; 0 means the end.
             base_margin: Where the margins start, in place of the matrix's or of the base score.
-            validate_features: False takes features by position, whatever their names.
+            validate_features: False takes features by position, and numbers as seconds.
             strict_shape: Keeps axes of length 1. Leaves are then [row][round][output][tree].
             training: Accepted as in XGBoost, where it matters only for DART.
         """
@@ -132,15 +131,8 @@ class Booster(Notes):
             raise ValueError("Ask for either pred_leaf or output_margin, not both.")
         model = self.model
         if isinstance(data, DMatrix):
-            table, base_margin = (
-                data.table,
-                data.base_margin if base_margin is None else base_margin,
-            )
-        else:
-            table = data if isinstance(data, Table) else Table(data, model.missing)
-        table.require_features(
-            model.n_features, model.feature_names if validate_features else None, "X"
-        )
+            data, base_margin = data.table, data.base_margin if base_margin is None else base_margin
+        table = read_like(data, model.missing, self._schema(validate_features))
         first, end = read_range(iteration_range, model.n_rounds)
         predictor = self._predictor_for(model, first, end)
         with self._open(table, predictor.steps_per_row) as backend:
@@ -174,14 +166,19 @@ class Booster(Notes):
         """
         if predict_type not in ("value", "margin"):
             raise ValueError(f'predict_type must be "value" or "margin", but is {predict_type!r}.')
+        missing = self.model.missing if missing is None else missing
         return self.predict(
-            Table(data, self.model.missing if missing is None else missing),
+            read_like(data, missing, self._schema(validate_features)),
             output_margin=predict_type == "margin",
             iteration_range=iteration_range,
             base_margin=base_margin,
             validate_features=validate_features,
             strict_shape=strict_shape,
         )
+
+    def _schema(self, by_name: bool = True) -> Schema:
+        schema = Schema.of(self.model)
+        return schema if by_name else schema.by_position()
 
     def _open(self, table: Table, steps_per_row: int) -> Backend:
         settings = parameters.with_defaults(self._settings)
@@ -219,8 +216,8 @@ class Booster(Notes):
         if not isinstance(matrix, DMatrix):
             raise TypeError(f"Scoring needs a DMatrix with labels, but got {type(matrix)}.")
         model = self.model
-        matrix.table.require_features(model.n_features, model.feature_names, repr(name))
         extra = [] if feval is None else [custom_metric(feval, matrix, raw=output_margin)]
+        matrix = matrix.matched(self._schema(), repr(name))
         with self._open(matrix.table, len(model.forest)) as backend:
             predictor = self._predictor_for(model, 0, model.n_rounds)
             return scoring.score(backend, model, predictor, matrix, name, extra)
@@ -262,7 +259,7 @@ class Booster(Notes):
 
     @feature_names.setter
     def feature_names(self, names: Sequence[str] | None) -> None:
-        checked = Table(np.empty((0, self.num_features())), names=names).names
+        checked = check_names(names, self.num_features())
         self.model = replace(self.model, feature_names=checked)
 
     @property

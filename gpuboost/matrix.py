@@ -9,6 +9,7 @@ from gpuboost.backend.cpu import thread_count
 from gpuboost.data.bins import Bins, bin_with, cut_and_bin
 from gpuboost.data.columns import Columns
 from gpuboost.data.row_info import RowAccessors, RowInfo, read_positions
+from gpuboost.data.schema import Schema
 from gpuboost.data.table import Table
 from gpuboost.params import foreign
 
@@ -17,7 +18,7 @@ class DMatrix(RowAccessors):
     """A snapshot of a table, which is binned when training asks.
 
     Args:
-        data: A data frame, or a 2-D NumPy or CuPy array, rows by features.
+        data: A data frame, an array or a sparse matrix, rows by features. See docs/inputs.md.
         label: One number for each row, or rows by outputs.
         weight: How much each row counts, or with groups each group; by default 1.
         base_margin: Where each row's margins start, in place of the model's base score.
@@ -56,7 +57,9 @@ class DMatrix(RowAccessors):
     ) -> None:
         foreign.refuse("feature_weights", feature_weights)
         self._n_threads = parameters.parse({"nthread": nthread}).get("n_jobs", 0)
-        self.table = self._hold(Table(data, missing, feature_names, feature_types))
+        if not isinstance(data, Table):
+            data = Table(data, missing, feature_names, feature_types)
+        self.table = self._hold(data)
         self._info = RowInfo(self.num_row()).updated(
             group,
             qid,
@@ -68,7 +71,7 @@ class DMatrix(RowAccessors):
         )
 
     def _hold(self, table: Table) -> Table:
-        return table.snapshot()
+        return table.take(slice(None))
 
     def num_row(self) -> int:
         return self.table.n_rows
@@ -115,6 +118,14 @@ class DMatrix(RowAccessors):
         part._n_threads = self._n_threads
         part._change(self.table.take(rows), self._info.take(rows))
         return part
+
+    def matched(self, schema: Schema, what: str) -> "DMatrix":
+        """For binning: this matrix, called `what`, with just the schema's features, in order."""
+        if (table := self.table.matched(schema, what)) is self.table:
+            return self
+        view = Borrowed(table, nthread=self._n_threads or None)
+        view._info = self._info
+        return view
 
     def settings(self) -> Mapping[str, Any]:
         """For training: the parameters that making this matrix has already decided."""

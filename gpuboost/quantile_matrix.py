@@ -39,13 +39,14 @@ class QuantileDMatrix(Borrowed):
         **arguments: Any,
     ) -> None:
         super().__init__(data, label, **arguments)
+        if ref is not None:
+            self.table = self.table.matched(ref.table.schema, "X")
         if self.num_row() == 0:
             raise ValueError("A QuantileDMatrix needs at least one row.")
         given = parameters.parse({"max_bin": max_bin, "device": device})
         columns = None
         if isinstance(ref, QuantileDMatrix):
             columns = ref._bins.columns
-            self.table.require_features(ref.num_col(), ref.feature_names, "X")
             given = {"device": ref._backend.device} | agree(given, ref.settings())
         chosen = parameters.with_defaults(given)
         self._max_bin: int = chosen["max_bin"]

@@ -1,4 +1,4 @@
-"""Telling CuPy arrays from NumPy arrays, without importing CuPy for those who don't use it."""
+"""Telling GPU arrays from host arrays, without importing CuPy for those who don't use it."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -7,10 +7,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuboost import extras
+
+_DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)  # plain and pinned; plain and managed
+
 
 def on_gpu(array: Any) -> bool:
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(array, cupy.ndarray)
+
+
+def adopt(values: Any) -> Any:
+    """Another library's array as a CuPy array if it is on a GPU, with no copy.
+
+    What comes back otherwise is something that `np.asarray` takes.
+    """
+    if isinstance(values, np.ndarray) or on_gpu(values):
+        return values
+    kind = type(values)
+    if hasattr(kind, "to_cupy"):  # a cuDF column may hold strings and nulls, which arrays can't
+        return values.to_pandas()
+    if hasattr(kind, "__dlpack__") and not hasattr(kind, "__arrow_c_array__"):
+        if hasattr(kind, "detach"):  # PyTorch lends no tensor that records gradients
+            values = values.detach()
+        if any(narrow in str(getattr(values, "dtype", "")) for narrow in ("bfloat16", "float8")):
+            values = values.float() if hasattr(kind, "float") else values.astype("float32")
+        if (device := values.__dlpack_device__()[0]) in _DLPACK_CUDA:
+            return _cupy().from_dlpack(values)
+        return np.from_dlpack(values) if device in _DLPACK_HOST else values
+    return _cupy().asarray(values) if hasattr(values, "__cuda_array_interface__") else values
+
+
+def _cupy() -> Any:
+    return extras.load("cupy", "cupy-cuda13x (cupy-cuda12x for CUDA 12)", "An array on a GPU")
 
 
 def module_of(array: Any) -> Any:
@@ -43,6 +72,7 @@ def settle(array: Any) -> None:
 
 
 def to_host(array: Any) -> NDArray[Any]:
+    array = adopt(array)
     with near(array):
         return np.asarray(array.get(order="A") if on_gpu(array) else array)
 
@@ -67,7 +97,7 @@ def mark_missing(values: Any, marker: float) -> None:
 
 
 def beside(array: Any, values: Any) -> Any:
-    """`values` on the same device as `array`."""
+    """`values` on the same device as `array`, or on the host if that is None."""
     with near(array):
         return sys.modules["cupy"].asarray(values) if on_gpu(array) else values
 

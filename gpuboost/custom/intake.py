@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpuboost.backend import Buffer, Launch, arrays
 from gpuboost.backend.base import table_at
 from gpuboost.custom.calling import Rows, current_round
-from gpuboost.data.table import as_numbers
+from gpuboost.data.numbers import as_numbers
 from gpuboost.objectives import scales
 from gpuboost.tallies import Targets, total
 

@@ -1,108 +1,120 @@
-"""Reads any library's data frame through narwhals, one column at a time."""
+"""Recognises what holds a table: any library's data frame, an array or a sparse matrix."""
 
-import math
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
-from gpuboost.forest import Category
+from gpuboost.data import series
+from gpuboost.data.numbers import as_array, as_numbers
+from gpuboost.data.sources import Dense, Frame, Source, Sparse
 
 _SMALL_CELLS = 2**20  # with fewer, a visit to each column costs more than a copy of them all
+_ALIKE_IN_NUMPY = tuple(map(np.dtype, ("f8", "i8", "f4")))
 
 
 @dataclass(frozen=True)
-class Frame:
-    """A frame's columns as arrays. That of a categorical one holds places in its levels, or NaN."""
+class Unread:
+    """Columns that are not yet converted, so that those which no model needs never are."""
 
-    names: list[Any]
-    columns: list[NDArray[Any]]
-    levels: dict[int, list[Category | None]]  # by feature, in any order; None is missing
-    ndim = 2
+    columns: Sequence[Any]
+    n_rows: int
+    convert: Callable[[Any, str, bool], series.Series] = series.from_numpy
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.columns[0]) if self.columns else 0, len(self.columns)
+    def shape(self) -> tuple[int, ...]:
+        return self.n_rows, len(self.columns)
 
-    def take(self, rows: NDArray[np.int64] | slice) -> "Frame":
-        """A copy of these rows."""
-        return replace(self, columns=[column[rows].copy() for column in self.columns])
+    def select(self, features: Sequence[int]) -> "Unread":
+        return Unread([self.columns[feature] for feature in features], self.n_rows, self.convert)
+
+    def converted(self, names: Sequence[str] | None, categorical: Collection[int]) -> Frame:
+        columns = [
+            self.convert(column, f"Column {names[i] if names else i!r} of X", i in categorical)
+            for i, column in enumerate(self.columns)
+        ]
+        return Frame(columns, self.n_rows)
 
 
-def _is_small_and_alike(n_cells: int, kinds: set[Any], f64: Any, i64: Any, f32: Any) -> bool:
-    return 0 < n_cells <= _SMALL_CELLS and (kinds <= {f64, i64} or kinds == {f32})
+Opened = tuple[Source | Unread, Sequence[Any] | None]  # the values, and the columns' names
 
 
-def read_frame(values: Any) -> Any:
-    """A Frame, or an array for a small frame of like numbers. Anything else comes back as it is."""
-    if isinstance(values, Frame | np.ndarray | list | tuple) or arrays.on_gpu(values):
-        return values
+def open_table(values: Any) -> Opened:
+    if isinstance(values, Source | Unread):
+        return values, None
+    if isinstance(values, np.ndarray | list | tuple) or arrays.on_gpu(values):
+        return _open_array(values)
+    if isinstance(values, str | os.PathLike):
+        raise TypeError(
+            "X must be a table, not a file's name. Read the file into a data frame, "
+            "or pass it to the command `gpuboost train`."
+        )
+    if hasattr(type(values), "tocsr"):
+        _require_two_axes(values.shape)
+        by_row = (values.get() if type(values).__module__.startswith("cupyx") else values).tocsr()
+        as_numbers(by_row.data, "X")
+        return Sparse(by_row), None
+    if isinstance(values, Mapping):
+        return _open_columns({name: as_array(each, "X") for name, each in values.items()})
+    return _open_frame(values) or _open_array(values)
+
+
+def _require_two_axes(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be 2-D (rows, features), but its shape is {shape}. Reshape your data with "
+            "X.reshape(1, -1) if it is one row, or with X.reshape(-1, 1) if it is one feature."
+        )
+
+
+def _open_array(values: Any) -> Opened:
+    array = as_array(values, "X")
+    if fields := array.dtype.names:
+        return _open_columns({name: as_array(values[name], "X") for name in fields})
+    _require_two_axes(array.shape)
+    if array.dtype.kind in "biufc":
+        return Dense(as_numbers(array, "X")), None
+    return Unread(list(array.T), len(array)), None
+
+
+def _open_columns(columns: Mapping[Any, Any]) -> Opened:
+    shapes = {column.shape for column in columns.values()}
+    if len(shapes) != 1 or len(shape := shapes.copy().pop()) != 1:
+        raise ValueError(f"X's columns must be 1-D and equally long, but have the shapes {shapes}.")
+    return Unread(list(map(arrays.to_host, columns.values())), shape[0]), list(columns)
+
+
+def _are_alike(kinds: set[Any], f64: Any, i64: Any, f32: Any) -> bool:
+    return kinds <= {f64, i64} or kinds == {f32}
+
+
+def _open_frame(values: Any) -> Opened | None:
     import narwhals as nw
 
     # Narwhals takes longer to look at a pandas frame than one row takes to predict.
-    if nw.dependencies.is_pandas_dataframe(values) and _is_small_and_alike(
-        values.size, set(values.dtypes.to_numpy()), *map(np.dtype, ("f8", "i8", "f4"))
+    if (
+        nw.dependencies.is_pandas_dataframe(values)
+        and 0 < values.size <= _SMALL_CELLS
+        and _are_alike(set(values.dtypes.to_numpy()), *_ALIKE_IN_NUMPY)
     ):
-        return values.to_numpy()
+        return Dense(values.to_numpy()), values.columns.tolist()
     try:
-        frame = nw.from_native(values, eager_only=True, pass_through=True)
+        frame = nw.from_native(values, pass_through=True, allow_series=True)
+        if not isinstance(frame, nw.DataFrame | nw.Series) and hasattr(values, "__arrow_c_stream__"):
+            frame = nw.from_arrow(values, backend="pyarrow")
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"Feature names must differ, but one is repeated. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect or compute it first.")
     if not isinstance(frame, nw.DataFrame):
-        return values
-    dtypes = frame.schema.dtypes()
-    n_cells, kinds = len(frame) * len(dtypes), set(map(type, dtypes))
-    if _is_small_and_alike(n_cells, kinds, nw.Float64, nw.Int64, nw.Float32):
-        return frame.to_numpy()
-    columns, levels = [], {}
-    for feature, (series, dtype) in enumerate(zip(frame.iter_columns(), dtypes, strict=True)):
-        if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
-            places, levels[feature] = _factorise(series)
-            columns.append(
-                places.astype(np.float32 if len(levels[feature]) < 2**24 else np.float64)
-            )
-        else:  # NumPy's booleans have no null
-            columns.append((series.cast(nw.Float32) if dtype == nw.Boolean else series).to_numpy())
-    return Frame(list(frame.columns), columns, levels)
-
-
-def _factorise(series: Any) -> tuple[NDArray[Any], list[Category | None]]:
-    """Each row's place among the column's levels, or NaN for null, and those levels."""
-    try:
-        places, levels = _factorise_by_arrow(series)
-    except (ImportError, TypeError, ValueError, NotImplementedError):
-        values = series.to_list()
-        numbers = {level: place for place, level in enumerate(dict.fromkeys(values))}
-        places = np.fromiter(map(numbers.__getitem__, values), np.float64, len(values))
-        places[series.is_null().to_numpy()] = np.nan
-        levels = list(numbers)
-    return places, levels if set(map(type, levels)) <= {str} else list(map(as_category, levels))
-
-
-def _factorise_by_arrow(series: Any) -> tuple[NDArray[Any], list[Any]]:
-    """Ten times as fast as a dict, but it needs pyarrow, and values of one plain type."""
-    column = series.to_arrow()
-    if hasattr(column, "combine_chunks"):
-        column = column.combine_chunks()
-    column = column.dictionary_encode()
-    if len(column.dictionary) > len(column):  # a few rows shouldn't pay for every level
-        used = column.indices.dictionary_encode()
-        places, levels = used.indices, column.dictionary.take(used.dictionary)
-    else:
-        places, levels = column.indices, column.dictionary
-    if hasattr(levels.type, "extension_name"):
-        raise TypeError("Only the frame's own library knows these values.")
-    return places.to_numpy(zero_copy_only=False), levels.to_pylist()
-
-
-def as_category(level: Any) -> Category | None:
-    """A level as a model holds it: 1.0 and True are 1, and what JSON lacks is its text."""
-    if isinstance(level, np.bool_ | np.number):
-        level = level.item()
-    if isinstance(level, int):
-        return int(level)
-    if isinstance(level, float) and not math.isinf(level):
-        return None if math.isnan(level) else int(level) if level.is_integer() else level
-    return None if level is None else str(level)
+        return None
+    if (
+        not frame.implementation.is_pandas_like()
+        and 0 < len(frame) * len(frame.columns) <= _SMALL_CELLS
+        and _are_alike(set(map(type, frame.schema.dtypes())), nw.Float64, nw.Int64, nw.Float32)
+    ):
+        return Dense(frame.to_numpy()), frame.columns
+    return Unread(list(frame.iter_columns()), len(frame), series.from_narwhals), frame.columns

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import abi, arrays
-from gpuboost.data.table import as_numbers
+from gpuboost.data.numbers import as_numbers
 from gpuboost.params import CLASS_LIMIT, LARGEST
 
 WEIGHT_RANGE = (1e-20, 1e20)  # of the largest weight

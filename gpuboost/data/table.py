@@ -1,6 +1,5 @@
 """A table of feature values, read in pieces and never converted whole."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -10,69 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
-from gpuboost.data.frames import Frame, read_frame
+from gpuboost.data.frames import Unread, open_table
+from gpuboost.data.schema import Schema, check_names, check_types
+from gpuboost.data.series import Rows
+from gpuboost.data.sources import CHUNK_CELLS, Dense, Frame, Source, Sparse
+from gpuboost.forest import Category
+
+__all__ = ["CHUNK_CELLS", "FEATURE_LIMIT", "LEAST_CHUNK_ROWS", "ROW_LIMIT", "Table", "read_like"]
 
 ROW_LIMIT = 2**30
 FEATURE_LIMIT = 2**22
-CHUNK_CELLS = 2**22
 LEAST_CHUNK_ROWS = 64  # however wide the table
-_TYPES = ("c", "q", "float", "int", "i")  # XGBoost's; all but the first are numbers
-
-
-def _column_names(values: Any) -> Any:
-    """Those of a data frame. An Arrow table's `columns` are its data."""
-    is_arrow = hasattr(type(values), "column_names")
-    names: Any = getattr(values, "column_names" if is_arrow else "columns", None)
-    return names.tolist() if hasattr(names, "tolist") else names  # an index is slow to iterate
-
-
-def _refuse_categories(values: Any, name: str) -> None:
-    """NumPy would turn a frame's numeric categories into ordered numbers without a word."""
-    if (names := _column_names(values)) is None:
-        return
-    dtypes = values.dtypes if hasattr(values, "dtypes") else values.schema.types
-    for column, dtype in zip(names, dtypes, strict=True):
-        if str(dtype).lower().startswith(("categor", "dictionary", "enum", "str")):
-            raise ValueError(
-                f"Column {column!r} of {name} is {dtype}, but only numbers are supported. "
-                "Encode it first."
-            )
-
-
-def as_numbers(values: Any, name: str) -> Any:
-    """A NumPy or CuPy array of real numbers: `values` itself where possible."""
-    if hasattr(type(values), "toarray"):
-        raise TypeError(f"{name} is a sparse matrix, which is not supported. Pass its .toarray().")
-    if hasattr(type(values), "num_row"):
-        raise TypeError(f"{name} must be an array here, not a DMatrix.")
-    _refuse_categories(values, name)
-    try:
-        array = values if arrays.on_gpu(values) else np.asarray(values)
-        if array.dtype.kind == "O":
-            if str in set(map(type, array.flat)):  # "1" would convert, but may be a category
-                raise ValueError("it holds strings")
-            array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
-    if isinstance(values, np.ma.MaskedArray):
-        array = np.where(np.ma.getmaskarray(values), np.nan, array)
-    return array
-
-
-def _numeric(frame: Frame) -> Frame:
-    columns = [
-        column if column.dtype.kind in "biuf" else as_numbers(column, f"Column {name!r} of X")
-        for name, column in zip(frame.names, frame.columns, strict=True)
-    ]
-    return replace(frame, columns=columns)
 
 
 class Table:
     """Rows by features, on the host or a GPU. What it hands out is float, with NaN for missing.
 
-    For a feature that has `levels`, it hands out places in them.
+    For a feature that has `levels`, it hands out places in them; for one in `times`, seconds.
     """
 
     def __init__(
@@ -82,140 +35,118 @@ class Table:
         names: Sequence[str] | None = None,
         types: Sequence[str] | None = None,
     ) -> None:
-        read = read_frame(values)
-        frame = read if isinstance(read, Frame) else None
-        self.array: Any = _numeric(frame) if frame else as_numbers(read, "X")
-        self.levels = frame.levels if frame else {}
-        if self.array.ndim != 2:
+        source, own_names = open_table(values)
+        self.n_rows, self.n_features = source.shape
+        if self.n_rows > ROW_LIMIT or self.n_features > FEATURE_LIMIT:
             raise ValueError(
-                f"X must be 2-D (rows, features), but its shape is {self.array.shape}. "
-                "Reshape one row with X.reshape(1, -1), or one feature with X.reshape(-1, 1)."
+                f"X may have up to {ROW_LIMIT:,} rows and {FEATURE_LIMIT:,} features, "
+                f"but its shape is {source.shape}."
             )
-        self.n_rows: int = self.array.shape[0]
-        self.n_features: int = self.array.shape[1]
-        if self.n_rows > ROW_LIMIT or not 1 <= self.n_features <= FEATURE_LIMIT:
+        if not self.n_features:
             raise ValueError(
-                f"X may have up to {ROW_LIMIT:,} rows and 1 to {FEATURE_LIMIT:,} features, "
-                f"but its shape is {self.array.shape}."
+                f"X has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required."
             )
         if missing is not None and not isinstance(missing, Real):
             raise ValueError(f"missing must be a number, but is {missing!r}.")
         self.missing = None if missing is None or np.isnan(missing) else float(missing)
-        if names is None:
-            names = frame.names if frame else _column_names(values)
-        self.names = self._check_names(names)
-        self.types = self._check_types(types)
+        self.names = check_names(own_names if names is None else names, self.n_features)
+        self.types = check_types(types, self.n_features)
         self.categorical = [i for i, kind in enumerate(self.types or ()) if kind == "c"]
+        if isinstance(source, Unread):
+            source = source.converted(self.names, set(self.categorical))
+        self.source: Source = source
+        self.levels: dict[int, list[Category | None]] = {}
+        self.times: dict[int, str] = {}
+        if isinstance(source, Frame):
+            self._take_kinds(source)
+        self.array = source.array if isinstance(source, Dense) else None  # results go beside it
         self.device = arrays.device_of(self.array)
         arrays.settle(self.array)
 
-    def _check_names(self, given: Sequence[Any] | None) -> list[str] | None:
-        if given is None:
-            return None
-        names = [str(name) for name in given]
-        if len(names) != self.n_features:
-            raise ValueError(f"There are {len(names)} names for {self.n_features} features.")
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"Feature names must differ, but {repeated[0]!r} is repeated.")
-        return names
-
-    def _check_types(self, given: Sequence[str] | None) -> list[str] | None:
-        if given is None:
-            inferred = ("c" if i in self.levels else "q" for i in range(self.n_features))
-            return list(inferred) if self.levels else None
-        types = [given] * self.n_features if isinstance(given, str) else list(given)
-        if len(types) != self.n_features:
-            raise ValueError(
-                f"There are {len(types)} feature_types for {self.n_features} features."
-            )
-        for feature, kind in enumerate(types):
-            if kind not in _TYPES:
-                raise ValueError(
-                    'feature_types must be "c" for categories or "q" for numbers, '
-                    f"but feature_types[{feature}] is {kind!r}."
-                )
-            if kind != "c" and feature in self.levels:
+    def _take_kinds(self, frame: Frame) -> None:
+        for feature, column in enumerate(frame.columns):
+            if column.time:
+                self.times[feature] = column.time
+            if (levels := column.levels) is None:
+                continue
+            if self.types and self.types[feature] != "c":
                 raise ValueError(
                     f"{self.describe(feature)} holds categories, but its type is given as "
-                    f'{kind!r}. Give it the type "c", or convert it to numbers.'
+                    f'{self.types[feature]!r}. Give it the type "c", or convert it to numbers.'
                 )
-        return list(map(str, types))
+            if self.missing is not None:
+                levels = [None if level == self.missing else level for level in levels]
+            self.levels[feature] = levels
+        if self.levels and self.types is None:
+            self.types = ["c" if i in self.levels else "q" for i in range(self.n_features)]
+            self.categorical = list(self.levels)
+
+    @property
+    def schema(self) -> Schema:
+        absent_is_missing = isinstance(self.source, Sparse) and self.source.absent_is_missing
+        return Schema(
+            self.n_features, self.names, set(self.categorical), self.times, absent_is_missing
+        )
 
     def describe(self, feature: int) -> str:
         return f"Feature {self.names[feature] if self.names else feature!r}"
 
     def described(self, names: Sequence[str] | None, types: Sequence[str] | None) -> "Table":
         """The same values, not copied, under other names and types."""
-        table = Table(self.array, self.missing, names, types)
-        table.names = None if names is None else table.names
+        return Table(self.source, self.missing, names, types)
+
+    def take(self, rows: Rows) -> "Table":
+        """A copy of these rows."""
+        return Table(self.source.take(rows), self.missing, self.names, self.types)
+
+    def matched(self, schema: Schema, what: str) -> "Table":
+        """This table, called `what`, with just the schema's features, in their order."""
+        source, names, types = self.source, self.names, self.types
+        if positions := schema.positions(names, self.n_features, what):
+            source, names = source.select(positions), schema.names
+            types = types and [types[place] for place in positions]
+        if isinstance(source, Sparse) and schema.absent_is_missing:
+            source = replace(source, absent_is_missing=True)
+        table = self if source is self.source else Table(source, self.missing, names, types)
+        if schema.times is not None and table.times != schema.times:
+            table._require_times(schema.times)
         return table
 
-    def take(self, rows: NDArray[np.int64]) -> "Table":
-        """A copy of these rows."""
-        with arrays.near(self.array):
-            is_frame = isinstance(self.array, Frame)
-            return self._holding(self.array.take(rows) if is_frame else self.array[rows])
+    def _require_times(self, times: Any) -> None:
+        """Seconds are only how we hold a time. A user's number may be in any unit."""
+        for feature in sorted(self.times.keys() | times.keys()):
+            other = "categories" if feature in self.levels else "numbers"
+            now = f"{self.times[feature]}s" if feature in self.times else other
+            then = f"{times[feature]}s" if feature in times else "numbers or categories"
+            if now != then and not self.is_empty(feature):
+                raise ValueError(
+                    f"{self.describe(feature)} holds {now}, but in training it held {then}. "
+                    "Convert it to the same type."
+                )
 
-    def snapshot(self) -> "Table":
-        if isinstance(self.array, Frame):
-            return self._holding(self.array.take(slice(None)))
-        if self.device != "cpu":
-            with arrays.near(self.array):
-                return self._holding(self.array.copy(order="K"))
-        copy, step = np.empty_like(self.array), max(1, CHUNK_CELLS // self.n_features)
-        for start in range(0, self.n_rows, step):  # in pieces, to let a Ctrl-C through
-            copy[start : start + step] = self.array[start : start + step]
-        return self._holding(copy)
-
-    def _holding(self, values: Any) -> "Table":
-        return Table(values, self.missing, self.names, self.types)
-
-    def require_features(self, n_features: int, names: list[str] | None, what: str) -> None:
-        """Checks that this table, called `what`, has the features of the training data."""
-        if self.n_features != n_features:
-            raise ValueError(
-                f"{what} has {self.n_features} features, but the training data had {n_features}."
-            )
-        if names and self.names and names != self.names:
-            i = next(i for i, name in enumerate(names) if name != self.names[i])
-            raise ValueError(
-                f"Feature {i} of {what} is {self.names[i]!r}, but in training it was "
-                f"{names[i]!r}. Pass the same columns in the same order."
-            )
+    def is_empty(self, feature: int) -> bool:
+        """A column of nulls suits any feature."""
+        return bool(np.isnan(self.columns(slice(feature, feature + 1), slice(None))).all())
 
     def chunks(self, rows_each: int) -> Iterator[tuple[int, Any]]:
         """Yields (first row, values), on the table's own device."""
         for start in range(0, self.n_rows, rows_each):
-            yield start, self._read(slice(start, start + rows_each), slice(None))
+            yield start, self.source.read(slice(start, start + rows_each), slice(None), self.missing)
 
-    def columns(self, features: slice, rows: NDArray[np.int64] | slice) -> NDArray[Any]:
+    def columns(self, features: slice, rows: Rows) -> NDArray[Any]:
         """A new host array with one row for each of the features."""
-        with arrays.near(self.array):
-            values = arrays.to_host(self._read(rows, features)).T
-        return values if isinstance(self.array, Frame) else values.copy()
+        values = arrays.to_host(self.source.read(rows, features, self.missing)).T
+        return values if isinstance(self.source, Frame) else values.copy()
 
-    def _read(self, rows: NDArray[np.int64] | slice, features: slice) -> Any:
-        if not isinstance(self.array, Frame):
-            return self._floats(self.array[rows, features])
-        parts = [
-            self.array.columns[i][rows]
-            if i in self.levels
-            else self._floats(self.array.columns[i][rows])
-            for i in range(self.n_features)[features]
-        ]
-        return np.array(parts).T
 
-    def _floats(self, values: Any) -> Any:
-        """Converts to the narrower of float32 and float64 that keeps the values' precision."""
-        given = values.dtype
-        dtype = np.float32 if np.can_cast(given, np.float32) else np.float64
-        if given == dtype and self.missing is None and arrays.is_aligned(values):
-            return values
-        with arrays.near(values):
-            values = values.astype(dtype)
-        if self.missing is not None:
-            with np.errstate(over="ignore"):
-                marker = given.type(self.missing) if given.kind == "f" else self.missing
-            if np.isinf(marker) == np.isinf(self.missing):  # else the dtype can't hold it
-                arrays.mark_missing(values, marker)
-        return values
+def read_like(values: Any, missing: float | None, schema: Schema, what: str = "X") -> Table:
+    """The table of the schema's features in `values`. Other columns are not even converted."""
+    if isinstance(values, Table):
+        return values.matched(schema, what)
+    source, own_names = open_table(values)
+    names = check_names(own_names, source.shape[1])
+    if positions := schema.positions(names, source.shape[1], what):
+        source, names = source.select(positions), schema.names
+    if isinstance(source, Unread):
+        source = source.converted(names, schema.categorical)
+    return Table(source, missing, names).matched(schema, what)

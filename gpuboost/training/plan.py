@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
 from gpuboost.data.bins import Bins
 from gpuboost.data.labels import Labelled
+from gpuboost.data.schema import Schema
 from gpuboost.forest import Forest, Model
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.history import History
@@ -49,10 +50,19 @@ class Plan:
         earlier: Model | None = None,
     ) -> None:
         self._train, self._evals, self._earlier = train, evals, earlier
-        matrix = train.matrix
+        matrix, self._schema = train.matrix, train.matrix.table.schema
         given = agree(parameters.parse(params), matrix.settings())
         if earlier is not None:
+            known = Schema.of(earlier)
+            matrix = matrix.matched(known, "The new training data")
+            self._schema = replace(known, names=known.names or matrix.feature_names)
             given = continuing.parameters_for(earlier, given, matrix)
+        # The user's functions see the matrices as they came. Binning sees them matched.
+        self._matched = {train.matrix: matrix}
+        for name, part in evals.items():
+            if part.matrix not in self._matched:
+                what = f"Evaluation set {name!r}"
+                self._matched[part.matrix] = part.matrix.matched(self._schema, what)
         given |= constraints.by_position(
             given, matrix.num_col(), matrix.feature_names, matrix.table.categorical
         )
@@ -87,8 +97,6 @@ class Plan:
         for name, part in self._evals.items():
             if part.matrix is not train.matrix:
                 what = f"evaluation set {name!r}"
-                matrix = train.matrix
-                part.matrix.table.require_features(matrix.num_col(), matrix.feature_names, what)
                 objective.check(part.data, params, f"{name}'s y", n_outputs)
                 if train.data.base_margin is not None and part.data.base_margin is None:
                     raise ValueError(
@@ -116,7 +124,7 @@ class Plan:
         return " ".join([*sets, *(each.name for each in self._metrics + self._custom_metrics[:1])])
 
     def bin(self, backend: Backend) -> Bins:
-        matrix, params = self._train.matrix, self.params
+        matrix, params = self._matched[self._train.matrix], self.params
         if sorted_search.is_needed(params, self.objective):
             # One column for each numeric feature, whatever a QuantileDMatrix was binned with.
             bins = DMatrix.own_bins(matrix, backend, sorted_search.MAX_BIN, params["n_jobs"])
@@ -125,14 +133,13 @@ class Plan:
 
     def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
         """`bins` are the training matrix's."""
-        train, earlier = self._train, self._earlier
+        train, earlier, schema = self._train, self._earlier, self._schema
         binned = {train.matrix: bins}
-        for part in self._evals.values():
-            if part.matrix not in binned:
-                own = part.matrix.bins_like(backend, bins.columns)
-                if bins.values is not None:
-                    own = sorted_search.with_values(backend, own, part.matrix.table)
-                binned[part.matrix] = own
+        for given, matrix in list(self._matched.items())[1:]:
+            own = matrix.bins_like(backend, bins.columns)
+            if bins.values is not None:
+                own = sorted_search.with_values(backend, own, matrix.table)
+            binned[given] = own
         boosting = Boosting(
             backend,
             self._given,
@@ -144,17 +151,19 @@ class Plan:
         )
         model = Model(
             {name: boosting.params[name] for name in parameters.IN_MODEL},
-            train.matrix.num_col(),
-            train.matrix.feature_names,
+            schema.n_features,
+            schema.names and list(schema.names),
             boosting.base_margins,
             Forest.join([]),
             classes=getattr(train.matrix, "classes", None),  # an estimator's matrix has them
             missing=train.matrix.table.missing,
             needs_base_margin=train.data.base_margin is not None,
+            times=dict(schema.times or {}),
+            absent_is_missing=schema.absent_is_missing,
         )
         if earlier is not None:
-            predictor = Predictor(earlier)
-            for matrix, (rows, targets) in zip(binned, boosting.walked, strict=True):
+            predictor, matrices = Predictor(earlier), self._matched.values()
+            for matrix, (rows, targets) in zip(matrices, boosting.walked, strict=True):
                 predictor.add_to_margins(backend, matrix.table, targets.margins, rows)
             boosting.store.start_at(earlier.n_rounds)
             model = continuing.model_for(earlier, model)

@@ -1,0 +1,177 @@
+"""Reads one column of a data frame, whatever its type. All but NumPy's numbers go through Arrow."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.data.numbers import as_floats, as_numbers, is_null
+from gpuboost.forest import Category
+
+Rows = NDArray[np.int64] | slice
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class Series:
+    """A column in its own type, which turns into floats a piece at a time."""
+
+    values: Any  # a NumPy array, or a chunked Arrow one
+    levels: list[Category | None] | None = None  # if the values are places in these; None is null
+    time: str | None = None  # "datetime" or "duration", if the floats are seconds
+
+    def floats(self, rows: Rows, missing: float | None) -> NDArray[Any]:
+        part = _some(self.values, rows)
+        if self.time:
+            return _seconds(part)
+        if not isinstance(part, np.ndarray):
+            part = _numbers(part)
+        floats: NDArray[Any] = as_floats(part, missing if self.levels is None else None)
+        return floats
+
+    def take(self, rows: Rows) -> "Series":
+        """A copy. An Arrow array can't change, but the NumPy memory behind it can."""
+        part = _some(self.values, rows)
+        if isinstance(part, np.ndarray):
+            return replace(self, values=part.copy())
+        import pyarrow as pa
+
+        chunks = part.chunks or [pa.array([], part.type)]
+        return replace(self, values=pa.chunked_array([pa.concat_arrays(chunks)]))
+
+
+def _some(values: Any, rows: Rows) -> Any:
+    return values[rows] if isinstance(rows, slice) else values.take(rows)
+
+
+def _numbers(column: Any) -> Any:
+    """From Arrow, with NaN for null."""
+    import pyarrow as pa
+
+    if pa.types.is_decimal(column.type):  # the direct cast may miss the nearest float
+        column = column.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
+        column = column.cast(pa.float32())
+    return column.to_numpy()
+
+
+def _seconds(column: Any) -> NDArray[np.float64]:
+    """Since 1970 in UTC, or since midnight. An instant gives the same float in every unit."""
+    import pyarrow as pa
+
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    ticks = column.cast(f"int{column.type.bit_width}").fill_null(0).to_numpy()
+    per_second = _TICKS_PER_SECOND[column.type.unit]
+    whole, rest = np.divmod(ticks, per_second)
+    seconds: NDArray[np.float64] = whole + rest / per_second
+    if column.null_count:
+        seconds[column.is_null().to_numpy()] = np.nan
+    return seconds
+
+
+def from_narwhals(column: Any, what: str, is_categorical: bool) -> Series:
+    """`is_categorical` settles what the column's own type leaves open."""
+    import narwhals as nw
+
+    native = column.to_native()
+    if nw.dependencies.is_pandas_series(native) and isinstance(native.dtype, np.dtype):
+        return from_numpy(native.to_numpy(), what, is_categorical)
+    import pyarrow as pa
+
+    try:
+        return _from_arrow(pa.chunked_array(column))
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        is_categorical |= column.dtype in (nw.Categorical, nw.Enum)
+        return from_numpy(column.to_numpy(), what, is_categorical)
+
+
+def from_numpy(column: NDArray[Any], what: str, is_categorical: bool) -> Series:
+    kind = column.dtype.kind
+    if kind in "biufc":
+        return Series(as_numbers(column, what))
+    if kind in "SUT" and not is_categorical:
+        try:  # in an array of strings, numbers have no other form
+            return Series(column.astype(np.float64))
+        except ValueError:
+            pass
+    import pyarrow as pa
+
+    if kind in "Mm" and np.datetime_data(column.dtype) not in {(u, 1) for u in _TICKS_PER_SECOND}:
+        column = column.astype(f"{kind}8[us]")
+    try:
+        return _from_arrow(pa.chunked_array([pa.array(column, from_pandas=True)]))
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        return _from_objects(column.astype(object), what, is_categorical)
+
+
+def _from_arrow(column: Any) -> Series:
+    """Raises TypeError if only the frame's own library knows the values."""
+    import pyarrow as pa
+
+    kind, types = column.type, pa.types
+    if types.is_integer(kind) or types.is_floating(kind):
+        is_in_one_piece = column.num_chunks == 1 and not column.null_count
+        return Series(column.to_numpy() if is_in_one_piece else column)
+    if types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind):
+        return Series(column)
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return Series(column, time="datetime")
+    if types.is_duration(kind) or types.is_time(kind):
+        return Series(column, time="duration")
+    encoded = column.dictionary_encode().combine_chunks()
+    if isinstance(encoded.dictionary.type, pa.BaseExtensionType) or types.is_nested(kind):
+        raise TypeError(kind)
+    places, levels = encoded.indices, encoded.dictionary
+    if len(levels) <= len(places):
+        return _categories(places.to_numpy(zero_copy_only=False), levels.to_pylist())
+    used = places.dictionary_encode()  # a few rows shouldn't pay for every level
+    few = [levels[place].as_py() for place in used.dictionary.to_pylist()]
+    return _categories(used.indices.to_numpy(zero_copy_only=False), few)
+
+
+def _from_objects(column: NDArray[np.object_], what: str, is_categorical: bool) -> Series:
+    """Values that have no one type in Arrow."""
+    rows = [row for row, value in enumerate(column) if not is_null(value)]
+    values = column[rows].tolist()
+    is_number = [isinstance(value, Number | np.bool_) for value in values]
+    if not all(isinstance(value, Hashable) for value in values) or (
+        all(is_number) and not is_categorical
+    ):
+        return Series(as_numbers(column, what))
+    if any(is_number) and not is_categorical:
+        number, other = is_number.index(True), is_number.index(False)
+        raise ValueError(
+            f"{what} mixes numbers, such as {values[number]!r}, with other values, such as "
+            f"{values[other]!r:.60} in row {rows[other]}. Convert it to numbers, or make it "
+            "categorical by its dtype or with feature_types."
+        )
+    numbered = {level: place for place, level in enumerate(dict.fromkeys(values))}
+    places = np.full(len(column), np.nan)
+    places[rows] = [numbered[value] for value in values]
+    return _categories(places, list(numbered))
+
+
+def _categories(places: NDArray[Any], levels: list[Any]) -> Series:
+    """`places` has NaN for null."""
+    if not set(map(type, levels)) <= {str}:
+        levels = list(map(as_category, levels))
+    return Series(places.astype(np.float32 if len(levels) < 2**24 else np.float64), levels)
+
+
+def as_category(level: Any) -> Category | None:
+    """A level as a model holds it: 1.0 and True are 1, and what JSON lacks is its text."""
+    if isinstance(level, np.bool_ | np.number):
+        level = level.item()
+    if isinstance(level, int):
+        return int(level)
+    if isinstance(level, float) and not math.isinf(level):
+        return None if math.isnan(level) else int(level) if level.is_integer() else level
+    if isinstance(level, bytes):
+        return level.decode(errors="backslashreplace")
+    return None if level is None else str(level)
