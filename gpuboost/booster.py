@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, NoReturn, Self
 
+from gpuboost import formats, scoring
 from gpuboost import params as parameters
-from gpuboost import scoring
 from gpuboost.backend import Backend, arrays
 from gpuboost.custom import custom_metric
 from gpuboost.data.schema import Schema, check_names
@@ -16,13 +15,12 @@ from gpuboost.data.table import Table, read_like
 from gpuboost.devices import open_backend
 from gpuboost.files import write_atomically
 from gpuboost.forest import Forest, Model
+from gpuboost.formats import ModelSource as ModelSource
 from gpuboost.formats import native
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix
 from gpuboost.notes import Notes, notes_of, with_notes
 from gpuboost.ranges import IterationRange, read_range, read_slice
-
-ModelSource = str | os.PathLike[str] | bytes | bytearray
 
 _KEPT_PREDICTORS = 4  # each for one range of rounds
 _GPU_WORTHY_STEPS = 2**26  # on the CPU, fewer take less time than starting on a GPU
@@ -143,10 +141,12 @@ class Booster(Notes):
         with arrays.near(result):
             if not pred_leaf:
                 return result.reshape(-1, 1) if strict_shape and result.ndim == 1 else result
+            parallel = model.trees_per_round // model.n_outputs
+            shape = (table.n_rows, end - first, parallel, model.n_outputs)
+            result = result.reshape(shape).swapaxes(2, 3)  # XGBoost's order
             if strict_shape:
-                parallel = model.trees_per_round // model.n_outputs
-                shape = (table.n_rows, end - first, parallel, model.n_outputs)
-                return result.reshape(shape).swapaxes(2, 3)
+                return result
+            result = result.reshape(table.n_rows, (end - first) * model.trees_per_round)
             return result.reshape(-1) if result.shape[1] == 1 else result
 
     def inplace_predict(
@@ -280,11 +280,8 @@ class Booster(Notes):
         write_atomically(fname, native.dumps(self.model))
 
     def load_model(self, fname: ModelSource) -> None:
-        """Loads a path or the bytes from `save_raw`. If that fails, nothing changes."""
-        if isinstance(fname, bytes | bytearray):
-            self.model = native.loads(fname)
-        else:
-            self.model = native.loads(Path(fname).expanduser().read_bytes(), os.fspath(fname))
+        """Loads a path, bytes or an `xgboost.Booster`. If that fails, nothing changes."""
+        self.model = formats.load(fname)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the model file and nothing else, so it opens on any machine."""

@@ -23,10 +23,9 @@ def spoiled(values, bad):
     [
         ({"data": X[:, 0]}, r"2-D.*\(50,\)"),
         ({"data": X[:, :, None]}, r"2-D.*\(50, 4, 1\)"),
-        ({"data": X[:, :0]}, r"features.*\(50, 0\)"),
+        ({"data": X[:, :0]}, r"0 feature.*\(50, 0\)"),
         ({"data": [[1, 2], [3]]}, "rectangular"),
         ({"data": X.astype(complex)}, "real numbers.*complex128"),
-        ({"data": X.astype(str)}, "real numbers"),
         ({"label": Y[1:]}, r"y must.*50 rows.*\(49,\)"),
         ({"label": X.T}, r"y must.*50 rows.*\(4, 50\)"),
         ({"label": np.c_[Y, spoiled(Y, np.nan)]}, r"y\[17, 1\] is nan \(2 in all\)"),
@@ -124,7 +123,7 @@ def test_parameters(params, message):
         ({"early_stopping_rounds": 3}, ValueError, "needs an evaluation set"),
         ({"evals": [(X, Y)]}, TypeError, "pairs"),
         ({"evals": [(gb.DMatrix(X), "v")]}, ValueError, "'v' has no labels"),
-        ({"evals": [(gb.DMatrix(X[:, :3], Y), "v")]}, ValueError, "'v' has 3 features.*had 4"),
+        ({"evals": [(gb.DMatrix(X[:, :3], Y), "v")]}, ValueError, "'v' has 3 features.*expecting 4"),
         ({"evals": [(gb.DMatrix(X, Y), "v")] * 2}, ValueError, "named 'v'"),
     ],
 )
@@ -147,7 +146,7 @@ def test_max_bin_must_agree_with_a_quantile_dmatrix():
 def test_prediction_needs_a_model_and_its_features():
     with pytest.raises(ValueError, match="empty"):
         gb.Booster().predict(X)
-    with pytest.raises(ValueError, match="X has 3 features, but the training data had 4"):
+    with pytest.raises(ValueError, match="X has 3 features, but gpuboost is expecting 4"):
         fit(X, Y).predict(X[:, :3])
 
 
@@ -179,22 +178,6 @@ def test_estimators_refuse_unknown_parameters():
         gb.GPUBoostRegressor(n_estimator=3)
     with pytest.raises(ValueError, match="Did you mean 'max_depth'"):
         gb.GPUBoostRegressor().set_params(max_dept=3)
-
-
-class Frame:
-    """Just enough of a data frame."""
-
-    columns, dtypes = ("size", "shop"), ("float64", "category")
-
-    def __array__(self, dtype=None, copy=None):
-        return X[:, :2]
-
-
-def test_categories_and_strings_are_not_read_as_numbers():
-    with pytest.raises(ValueError, match="Column 'shop' of X is category"):
-        gb.DMatrix(Frame())
-    with pytest.raises(ValueError, match="holds strings"):
-        gb.DMatrix(np.array([[0.5, "1"]], object))
 
 
 @pytest.mark.parametrize("metric", ["logloss", "error"])

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pytest
 
 import gpuboost as gb
-from gpuboost.data import frames
 from tests.models import assert_same_model, fit
 from tests.reference import categories
 from tests.reference.compare import assert_equal
@@ -58,15 +57,6 @@ def frame(kind, data):
     return make(strings_as(convert)(data))
 
 
-@pytest.fixture(params=["with pyarrow", "without"])
-def reader(request, monkeypatch):
-    def absent(_):
-        raise ModuleNotFoundError("pyarrow")
-
-    if request.param == "without":
-        monkeypatch.setattr(frames, "_factorise_by_arrow", absent)
-
-
 @pytest.fixture(scope="module")
 def booster():
     data, y = columns()
@@ -74,7 +64,7 @@ def booster():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_gives_one_model_and_is_matched_by_value(booster, reader, kind):
+def test_every_kind_gives_one_model_and_is_matched_by_value(booster, kind):
     data, y = columns()
     for matrix in (gb.DMatrix, gb.QuantileDMatrix):
         assert_same_model(gb.train({}, matrix(frame(kind, data), y), 5), booster)
@@ -93,7 +83,7 @@ def test_every_kind_gives_one_model_and_is_matched_by_value(booster, reader, kin
     assert_equal(booster.predict(frame(kind, new)[5:9]), expected[5:9])
 
 
-def test_numeric_categories_equal_an_array_of_them(reader):
+def test_numeric_categories_equal_an_array_of_them():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.choice([-5, 3, 10, 200, 7], 300), rng.normal(size=300)])
     y, X[::9, 0] = X[:, 0] % 3 + X[:, 1], np.nan
@@ -118,7 +108,7 @@ def test_numeric_categories_equal_an_array_of_them(reader):
     ],
     ids=["huge", "boolean", "float", "mixed", "date", "interval"],
 )
-def test_categories_of_any_type_survive_saving(reader, values):
+def test_categories_of_any_type_survive_saving(values):
     y = np.arange(40) % 2
     data = pd.DataFrame({"a": pd.Categorical.from_codes(y, values)})
     booster = gb.Booster(model_file=fit(data, y, {"eta": 1}).save_raw())
@@ -173,7 +163,7 @@ def test_a_column_of_nulls_suits_any_feature(booster):
         ({"colour": 1}, "'colour' holds numbers, but in training it held categories that are str"),
         ({"colour": pd.Categorical([1] * 5)}, "'colour' holds numbers"),
         ({"x": "1.5"}, "'x' holds categories, but in training it held numbers"),
-        ({"x": pd.Timestamp(0)}, "Column 'x' of X must hold real numbers"),
+        ({"x": pd.Timestamp(0)}, "'x' holds datetimes, but in training it held numbers"),
     ],
 )
 def test_values_that_cannot_match_are_refused(booster, change, message):

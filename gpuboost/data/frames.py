@@ -103,7 +103,9 @@ def _open_frame(values: Any) -> Opened | None:
         return Dense(values.to_numpy()), values.columns.tolist()
     try:
         frame = nw.from_native(values, pass_through=True, allow_series=True)
-        if not isinstance(frame, nw.DataFrame | nw.Series) and hasattr(values, "__arrow_c_stream__"):
+        if not isinstance(frame, nw.DataFrame | nw.Series) and hasattr(
+            values, "__arrow_c_stream__"
+        ):
             frame = nw.from_arrow(values, backend="pyarrow")
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"Feature names must differ, but one is repeated. {error}") from None

@@ -22,16 +22,16 @@ def as_array(values: Any, name: str) -> Any:
     if array.dtype.kind in "SU" and isinstance(values, list | tuple):
         array = np.array(values, object)  # or the numbers among strings would become text
     if isinstance(values, np.ma.MaskedArray) and not array.dtype.names:
-        blank = {"M": "NaT", "m": "NaT"}.get(array.dtype.kind)
-        absent: Any = np.nan if array.dtype.kind in "biufc" else np.array(blank, blank and array.dtype)
-        array = np.where(np.ma.getmaskarray(values), absent, array)
+        kind = array.dtype.kind
+        null: Any = np.array("NaT", array.dtype) if kind in "Mm" else None
+        array = np.where(np.ma.getmaskarray(values), np.nan if kind in "biufc" else null, array)
     return array
 
 
 def is_null(value: Any) -> bool:
     """None, NaN, NaT or pandas' NA, which is neither equal nor unequal to itself."""
     same = value == value
-    return value is None or same is value is not True or not np.all(same)
+    return value is None or (not same if isinstance(same, bool | np.bool_) else same is value)
 
 
 def objects_as_floats(objects: NDArray[np.object_], name: str) -> NDArray[np.float64]:
@@ -43,7 +43,9 @@ def objects_as_floats(objects: NDArray[np.object_], name: str) -> NDArray[np.flo
             floats[at] = np.nan if is_null(value) else float(value)
         except (TypeError, ValueError, OverflowError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{name} must hold numbers, but row {at[0]} has {value!r:.60}: {error}.") from None
+            raise kind(
+                f"{name} must hold numbers, but row {at[0]} has {value!r:.60}: {error}."
+            ) from None
     return floats
 
 
@@ -52,7 +54,9 @@ def as_numbers(values: Any, name: str) -> Any:
     array = as_array(values.toarray() if hasattr(type(values), "toarray") else values, name)
     if array.dtype.kind == "O":
         is_plain = set(map(type, array.flat)) <= {float, int, bool, type(None)}
-        array = array.astype(np.float64) if is_plain else objects_as_floats(np.atleast_1d(array), name)
+        array = (
+            array.astype(np.float64) if is_plain else objects_as_floats(np.atleast_1d(array), name)
+        )
     if array.dtype.kind not in "biuf":
         prefix = "Complex data not supported: " if array.dtype.kind == "c" else ""
         raise ValueError(f"{prefix}{name} must hold real numbers, but its dtype is {array.dtype}.")

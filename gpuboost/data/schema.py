@@ -35,8 +35,8 @@ class Schema:
         if not (names and self.names):
             if n_columns != self.n_features:
                 raise ValueError(
-                    f"{what} has {n_columns} features, but the model is expecting "
-                    f"{self.n_features} features as input."
+                    f"{what} has {n_columns} features, but gpuboost is expecting "
+                    f"{self.n_features} features as input, as in training."
                 )
             return None
         if names == self.names:

@@ -59,7 +59,7 @@ class Table:
         self.times: dict[int, str] = {}
         if isinstance(source, Frame):
             self._take_kinds(source)
-        self.array = source.array if isinstance(source, Dense) else None  # results go beside it
+        self.array: Any = source.array if isinstance(source, Dense) else None
         self.device = arrays.device_of(self.array)
         arrays.settle(self.array)
 
@@ -131,7 +131,10 @@ class Table:
     def chunks(self, rows_each: int) -> Iterator[tuple[int, Any]]:
         """Yields (first row, values), on the table's own device."""
         for start in range(0, self.n_rows, rows_each):
-            yield start, self.source.read(slice(start, start + rows_each), slice(None), self.missing)
+            yield (
+                start,
+                self.source.read(slice(start, start + rows_each), slice(None), self.missing),
+            )
 
     def columns(self, features: slice, rows: Rows) -> NDArray[Any]:
         """A new host array with one row for each of the features."""

@@ -23,7 +23,6 @@ def read_model(source: Any) -> Model:
 
 def parameters_for(model: Model, given: Mapping[str, Any], matrix: DMatrix) -> dict[str, Any]:
     """The model's parameters, except for those that are given anew."""
-    matrix.table.require_features(model.n_features, model.feature_names, "The new training data")
     if model.needs_base_margin and matrix.base_margin is None:
         raise ValueError(
             "xgb_model was trained with a base_margin, but the training data has none. "
