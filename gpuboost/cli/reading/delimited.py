@@ -98,7 +98,7 @@ class Delimited:
         if has_header:
             # DuckDB skips by lines, blank ones included, so it takes a search to pass the header.
             skips = range(skip + titles + 1, skip + 4 * _TITLE_LINES)
-            skip = next((n for n in skips if self._rows(n, len(body[:3])) == body[:3]), -1)
+            skip = next((n for n in skips if self._rows(n, 3) == body[:3]), -1)
             if skip < 0:
                 raise ValueError(f"The rows of {self.path} start too far down. Give --skip.")
         elif how.separator is None and separator == ",":
