@@ -76,6 +76,7 @@ class Delimited:
             **self._dialect,
             **({} if how.skip is None else {"skip": how.skip}),
             null_padding=True,
+            strict_mode=False,
             sample_size=2048,
             auto_type_candidates=["DOUBLE", "DATE"],
         )
@@ -232,4 +233,6 @@ def _names_columns(row: list[str], expected: set[str], sniffed: bool) -> bool:
     found = expected.intersection(row)
     if len(found) > 1 or any(not re.fullmatch(numbers.PLAIN, name) for name in found):
         return True
-    return sniffed and not expected & {f"column{place}" for place in range(len(row))}
+    if expected & {f"column{place}" for place in range(len(row))}:
+        return False
+    return sniffed or not any(re.match(r"\W*\d", cell) for cell in row)

@@ -56,3 +56,14 @@ def _undress(values: Any, truths: Any) -> Any:
     for old, new in rules:
         values = pc.replace_substring_regex(values, old, new)
     return values
+
+
+def without_markers(column: Any, markers: list[str]) -> Any:
+    """A column of numbers, with null for NaN and for markers that are numbers, such as -999."""
+    if pa.types.is_floating(column.type) and pc.any(nans := pc.is_nan(column)).as_py():
+        column = only(column, pc.invert(nans))
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        for marker in (each for each in markers if re.fullmatch(PLAIN, each)):
+            wide = column.cast(pa.float64(), safe=False)
+            column = only(column, pc.not_equal(wide, float(marker)))
+    return column

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from gpuboost.cli.reading.cells import Cells, markers
 from gpuboost.cli.reading.delimited import Delimited
 from gpuboost.cli.reading.kinds import Kind, Reading, kind_of
+from gpuboost.cli.reading.numbers import without_markers
 from gpuboost.cli.reading.options import Options
 from gpuboost.cli.reading.parquet import Parquet
 from gpuboost.cli.reading.parsing import Parser
@@ -72,26 +73,31 @@ class Source:
             raise IndexError(row)
 
         joined = [_join(chunks) for chunks in zip(*parts, strict=True)]
+        found = self._convert(parser, names, readings, joined, locate)
         for position in whole:
             with contextlib.suppress(pa.ArrowInvalid):
-                joined[position] = joined[position].cast(pa.int64())
-        table = self._convert(parser, names, readings, joined, locate)
+                found[position] = found[position].cast(pa.int64())
         self.notes += [note for note in parser.notes if note not in self.notes]
-        return self._without_empty_rows(table)
+        return self._without_empty_rows(pa.table(found, names))
 
     def batches(self, columns: Columns) -> Iterator[Any]:
         """Every row of these columns, in order, as one or more Arrow tables of bounded size."""
         names, readings, parser = self._start(columns)
         marks, _ = self._plain(parser, names, readings)
+
+        def convert(part: list[Any], path: str, start: int) -> Any:
+            locate = _locator(path, start)
+            return pa.table(self._convert(parser, names, readings, part, locate), names)
+
         n_batches = 0
         for index, path in enumerate(self.paths):
             start = 0
             for part in self._stream(index, names, marks):
                 if len(part[0]):
-                    yield self._convert(parser, names, readings, part, _locator(path, start))
+                    yield convert(part, path, start)
                     start, n_batches = start + len(part[0]), n_batches + 1
         if not n_batches:
-            yield self._convert(parser, names, readings, part, _locator(path, 0))
+            yield convert(part, path, 0)
 
     def _start(self, columns: Columns) -> tuple[list[str], list[Reading], Parser]:
         pairs = list(columns.items() if isinstance(columns, Mapping) else columns)
@@ -156,10 +162,13 @@ class Source:
         readings: list[Reading],
         columns: list[Any],
         locate: Callable[[int], str],
-    ) -> Any:
-        columns = list(columns)
+    ) -> list[Any]:
+        columns, readings = list(columns), list(readings)
         todo = {}
         for position, (name, reading) in enumerate(zip(names, readings, strict=True)):
+            is_text = kind_of(columns[position].type) is Kind.CATEGORY
+            if reading is None and is_text and self._is_typed(name):
+                readings[position] = reading = Kind.CATEGORY
             if not self._is_ready(name, columns[position], reading):
                 try:
                     todo[position] = Cells(name, columns[position], self._how, locate)
@@ -171,15 +180,23 @@ class Source:
         parsed = parser.parse(list(todo.values()), [readings[position] for position in todo])
         for position, column in zip(todo, parsed, strict=True):
             columns[position] = column
-        return pa.table(columns, names)
+        return [
+            column if reading is Kind.RAW else without_markers(column, self._how.missing or [])
+            for column, reading in zip(columns, readings, strict=True)
+        ]
 
     def _is_ready(self, name: str, column: Any, reading: Reading) -> bool:
         kind = kind_of(column.type)
         if kind is not Kind.CATEGORY:
             is_forced = reading is None and name in (self._how.categorical or ())
             return not is_forced and reading in (None, Kind.RAW, kind)
-        is_typed = all(isinstance(file, Parquet) and name in file.names for file in self._files)
-        return reading is Kind.RAW or (is_typed and reading in (None, kind))
+        return reading is Kind.RAW or (
+            reading is kind and self._is_typed(name) and not self._how.missing
+        )
+
+    def _is_typed(self, name: str) -> bool:
+        """Whether a column's text is known to be text."""
+        return all(isinstance(file, Parquet) and name in file.names for file in self._files)
 
     def _without_empty_rows(self, table: Any) -> Any:
         """Spreadsheets leave rows of nothing but separators."""
