@@ -34,7 +34,10 @@ out.to_csv("theirs.csv", index=False) if path.endswith("csv") else out.to_parque
 def _write(path, n_rows):
     """An ID, 16 columns of numbers, 4 of strings and two classes."""
     random = np.random.default_rng(0)
-    numbers, codes = random.normal(size=(16, n_rows)).round(4), random.integers(20, size=(4, n_rows))
+    numbers, codes = (
+        random.normal(size=(16, n_rows)).round(4),
+        random.integers(20, size=(4, n_rows)),
+    )
     score = numbers[0] * numbers[1] + np.sin(numbers[2:8]).sum(axis=0) + codes[0] % 3 - 1
     words = pa.array([f"level {i}" for i in range(20)])
     table = pa.table(

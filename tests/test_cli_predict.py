@@ -109,7 +109,7 @@ def test_many_batches_and_files_keep_their_order():
         ),
     ],
 )
-def test_models_from_train_without_names_or_classes(params, y, names):
+def test_models_from_train_without_names_or_classes(params, y, names, capfd):
     (booster := gb.train(params, gb.DMatrix(NUMBERS, y), 3)).save_model("model.json")
     found, expected = predicted("predict model.json numbers.csv"), booster.predict(NUMBERS)
     assert list(found) == names.split()
@@ -119,7 +119,8 @@ def test_models_from_train_without_names_or_classes(params, y, names):
         expected = expected > 0.5
     assert np.array_equal(found.filter(like="prediction"), expected)
     Path("empty.csv").write_text("a,b,c\n")
-    assert succeed("predict model.json empty.csv").output == names.replace(" ", ",") + "\n"
+    assert succeed("predict model.json empty.csv").output == ""
+    assert capfd.readouterr().out == names.replace(" ", ",") + "\n"
     assert "3 features without names" in fail(PREDICT)
 
 
@@ -133,7 +134,7 @@ def test_a_base_margin_comes_from_a_column():
 
 @pytest.mark.parametrize("name", ["theirs.json", "theirs.ubj"])
 def test_xgboosts_models(name):
-    frame = X[["size", "rooms", "town"]].astype({"town": "category"})
+    frame = X[["size", "rooms", "town"]].astype({"town": "category", "rooms": "category"})
     model = xgboost.XGBClassifier(n_estimators=3, enable_categorical=True, n_jobs=1)
     model.fit(frame, np.digitize(SCORE, [-1, 1])).save_model(name)
     found = predicted(f"predict {name} data.csv")
@@ -144,7 +145,7 @@ def test_xgboosts_models(name):
 def test_columns_are_read_as_in_training():
     Path("codes.csv").write_text("code,y\n" + "007,1.5\n7,5.5\nA1,9.5\n" * 20)
     Path("new.csv").write_text("code\n7\n007\n")
-    succeed("train codes.csv -t y -o model.json")
+    succeed("train codes.csv -t y -o model.json --categorical code")
     found = predicted("predict model.json new.csv")["prediction"]
     assert found.tolist() == pytest.approx([5.5, 1.5], abs=0.01)
 

@@ -80,7 +80,7 @@ def predict(
         for batch in source.batches(wanted):
             start = [each.to_numpy() for each in batch.columns[len(names) : first_copied]]
             predicted = booster.predict(
-                batch.select(range(len(names))), base_margin=np.array(start).T if start else None
+                _features(trees, batch), base_margin=np.array(start).T if start else None
             )
             new = results.columns_of(trees, predicted)
             header = _header(copied, [prefix + name for name in new])
@@ -108,6 +108,14 @@ def _by_position(model: Model, source: "reading.Source", others: set[str]) -> li
             "Name those that are not features with --id or --ignore."
         )
     return names
+
+
+def _features(model: Model, batch: Any) -> Any:
+    """They come first. XGBoost's models take numbers as categories only if they are marked so."""
+    table = batch.select(range(model.n_features))
+    for i in {each.feature for each in model.forest.encodings if each.reads == "levels"}:
+        table = table.set_column(i, table.field(i).name, table[i].dictionary_encode())
+    return table
 
 
 def _header(copied: list[str], new: list[str]) -> list[str]:

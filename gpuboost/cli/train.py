@@ -89,6 +89,10 @@ def train(
     n_rounds = _take(pairs, "--rounds", rounds, _ROUND_NAMES, ROUNDS)
     patience = _take(pairs, "--early-stopping", early_stopping, ["early_stopping_rounds"], ROUNDS)
     missing = _take(pairs, "missing", None, ["missing"], parameters.number(-parameters.LARGEST))
+    if patience and holdout == 0:
+        raise ValueError(
+            "Early stopping needs a score, but --holdout is 0. Raise it, or use --valid."
+        )
     params = parameters.parse([*pairs, ("device", device)]) | ({"verbosity": 0} if quiet else {})
     roles = {"target": target, "weight": weight, "group": group}
 
