@@ -14,6 +14,14 @@ from gpuboost.training import cv, train
 
 if TYPE_CHECKING:
     from gpuboost.estimators import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
+    from gpuboost.sklearn import (
+        XGBClassifier,
+        XGBModel,
+        XGBRanker,
+        XGBRegressor,
+        XGBRFClassifier,
+        XGBRFRegressor,
+    )
 
 __all__ = [
     "Booster",
@@ -23,6 +31,12 @@ __all__ = [
     "GPUBoostRanker",
     "GPUBoostRegressor",
     "QuantileDMatrix",
+    "XGBClassifier",
+    "XGBModel",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
+    "XGBRegressor",
     "callback",
     "config_context",
     "core",
@@ -39,6 +53,9 @@ def __getattr__(name: str) -> Any:
     """Loads the estimators on first use, because scikit-learn is slow to import."""
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name == "sklearn":
+        return import_module("gpuboost.sklearn")
     if name in __all__:
-        return getattr(import_module("gpuboost.estimators"), name)
+        module = "sklearn" if name.startswith("XGB") else "estimators"
+        return getattr(import_module(f"gpuboost.{module}"), name)
     raise AttributeError(f"module 'gpuboost' has no attribute {name!r}")

@@ -3,6 +3,7 @@
 from gpuboost.training.callbacks.base import TrainingCallback
 from gpuboost.training.callbacks.checkpoints import TrainingCheckPoint
 from gpuboost.training.callbacks.monitor import EvaluationMonitor
+from gpuboost.training.callbacks.pruning import OptunaPruning
 from gpuboost.training.callbacks.schedule import LearningRateScheduler
 from gpuboost.training.callbacks.stopping import EarlyStopping
 
@@ -10,6 +11,7 @@ __all__ = [
     "EarlyStopping",
     "EvaluationMonitor",
     "LearningRateScheduler",
+    "OptunaPruning",
     "TrainingCallback",
     "TrainingCheckPoint",
 ]

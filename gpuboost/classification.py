@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.data.classes import are_class_probabilities, find_classes, has_columns
+from gpuboost.data.classes import are_class_probabilities, find_classes, has_columns, shape_of
 from gpuboost.forest import Model
 from gpuboost.matrix import Borrowed
 from gpuboost.objectives import find_objective
@@ -31,7 +31,7 @@ def settle(params: dict[str, Any], y: Any, earlier: Model | None = None) -> NDAr
     name = params.setdefault("objective", DEFAULT_OBJECTIVE)
     is_multiclass = find_objective(name).is_multiclass
     if has_columns(y):
-        classes, n_classes = None, np.shape(y)[1]
+        classes, n_classes = None, shape_of(y)[1]
         is_multiclass = is_multiclass if is_named else are_class_probabilities(y)
     else:
         classes = _classes_to_fit(y, earlier)

@@ -1,5 +1,6 @@
 """What XGBoost scripts use besides the core of the API: it works, or says what to do instead."""
 
+import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,6 +13,8 @@ import pytest
 import xgboost
 
 import gpuboost as gb
+from gpuboost.estimators.settings import DEFAULTS
+from gpuboost.sklearn import XGBClassifier, XGBModel
 from tests.models import assert_same_model
 from tests.reference.compare import assert_close, assert_equal
 from tests.reference.problems import Problem
@@ -156,3 +159,65 @@ def test_an_interrupted_estimator_holds_its_finished_rounds_and_resumes():
     assert model.predict(P.X).tolist() == whole.predict(P.X, iteration_range=(0, 3)).tolist()
     model.set_params(n_estimators=2, callbacks=None).fit(P.X, labels, xgb_model=model)
     assert_same_model(model.get_booster(), whole.get_booster())
+
+
+# Few values, so that both libraries have the same candidates, and most scripts the same trees.
+TABLE = pd.DataFrame(np.random.default_rng(0).integers(8, size=(2000, 4)), columns=[*"abcd"])
+AMOUNT = TABLE["a"] * TABLE["b"] / 10 + np.random.default_rng(1).random(2000)
+KIND = np.digitize(AMOUNT, [1, 2])
+
+
+def classify(xgb, folder):
+    model = xgb.XGBClassifier(
+        max_depth=2, early_stopping_rounds=3, importance_type="weight", enable_categorical=True
+    )
+    model.fit(TABLE[:1500], KIND[:1500], eval_set=[(TABLE[1500:], KIND[1500:])], verbose=False)
+    model.save_model(folder / "model.ubj")
+    loaded = xgb.sklearn.XGBClassifier()
+    loaded.load_model(folder / "model.ubj")
+    assert isinstance(loaded, xgb.XGBModel) and model.get_params()["importance_type"] == "weight"
+    return loaded.predict_proba(TABLE), loaded.n_classes_, model.best_iteration, model.intercept_
+
+
+def regress(xgb, folder):
+    model = xgb.XGBRegressor(objective="count:poisson", max_depth=2, n_jobs=1).fit(TABLE, AMOUNT)
+    return model.predict(TABLE), model.intercept_, model.get_booster().num_boosted_rounds()
+
+
+def rank(xgb, folder):
+    model = xgb.XGBRanker(n_estimators=3, max_depth=2, objective="rank:pairwise")
+    return [model.fit(TABLE, KIND, qid=np.arange(2000) // 20).predict(TABLE)]
+
+
+def grow_a_forest(xgb, folder):
+    whole = {"n_estimators": 3, "max_depth": 3, "subsample": 1, "colsample_bynode": 1}
+    model = xgb.XGBRFClassifier(**whole).fit(TABLE, KIND > 0)
+    return model.predict_proba(TABLE), model.apply(TABLE).shape, model.intercept_
+
+
+def read_the_config(xgb, folder):
+    params = {"objective": "binary:logistic", "eta": 0.25, "nthread": 1, "eval_metric": "auc"}
+    booster = xgb.train(params, xgb.DMatrix(TABLE, KIND > 0), 2)
+    loaded = xgb.Booster(model_file=booster.save_raw("ubj"))
+    loaded.load_config(booster.save_config())
+    learner = json.loads(loaded.save_config())["learner"]
+    assert learner["objective"]["name"] == "binary:logistic"
+    assert learner["metrics"] == [{"name": "auc"}]
+    trees, model = learner["gradient_booster"]["tree_train_param"], learner["learner_model_param"]
+    texts = [trees[name] for name in ("eta", "max_depth", "reg_lambda")]
+    texts += [model[name] for name in ("base_score", "num_class", "num_feature", "num_target")]
+    return map(json.loads, [*texts, learner["generic_param"]["nthread"]])
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize("script", [classify, regress, rank, grow_a_forest, read_the_config])
+def test_a_script_gives_xgboosts_results_with_only_the_import_changed(script, tmp_path):
+    for ours, theirs in zip(script(gb, tmp_path), script(xgboost, tmp_path), strict=True):
+        assert_close(np.array(ours, float), np.array(theirs, float), atol=1e-4)
+
+
+def test_xgboosts_names_keep_100_rounds_whatever_the_default_is():
+    with mock.patch.dict(DEFAULTS, n_estimators=7):
+        assert gb.GPUBoostRegressor(n_estimators=None).get_num_boosting_rounds() == 7
+        for kind in XGBModel, XGBClassifier, gb.XGBRegressor, gb.XGBRanker:
+            assert kind().n_estimators == kind(n_estimators=None).get_num_boosting_rounds() == 100

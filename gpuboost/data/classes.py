@@ -6,15 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
+from gpuboost.data import series
 from gpuboost.data.labels import host_numbers, require
+from gpuboost.data.numbers import as_array
 from gpuboost.params import CLASS_LIMIT
 
+_MANY = 10_000  # fewer strings in an array are not worth loading Arrow for
 
-def _plain(y: Any) -> NDArray[Any]:
+
+def plain_labels(y: Any) -> NDArray[Any]:
     """Labels as an array of numbers, booleans or strings."""
-    labels = arrays.to_host(y)
-    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        labels = np.array(y, object)  # or a NaN among strings would become the class "nan"
+    labels = arrays.to_host(as_array(y, "y"))
     flat = labels.ravel()
     if np.ma.is_masked(y):
         require(~np.ma.getmaskarray(y).ravel(), y.ravel(), "y", "Every row needs a label")
@@ -30,12 +32,34 @@ def _plain(y: Any) -> NDArray[Any]:
         rule = "Class labels must be whole numbers (for continuous ones, use GPUBoostRegressor)"
         require(np.isfinite(flat) & (flat == np.floor(flat)), flat, "y", rule)
     elif labels.dtype.kind not in "biuU":
-        raise ValueError(f"Class labels must be numbers or strings, but are {labels.dtype}.")
+        prefix = "Complex data not supported. " if labels.dtype.kind == "c" else ""
+        raise ValueError(
+            f"{prefix}Class labels must be numbers or strings, but are {labels.dtype}."
+        )
     return labels
 
 
+def _strings(y: Any) -> tuple[NDArray[np.str_], NDArray[np.intp]] | None:
+    """The quick way for a column of strings with none missing: its levels, and places in them."""
+    import narwhals as nw
+
+    column = nw.from_native(y, allow_series=True, pass_through=True)
+    if isinstance(column, nw.Series) and not column.dtype.is_numeric():
+        read = series.from_narwhals(column, "y", True)
+    elif isinstance(y, np.ndarray) and y.dtype.kind in "OU" and y.ndim == 1 and y.size > _MANY:
+        read = series.from_numpy(as_array(y, "y"), "y", True)
+    else:
+        return None
+    if set(map(type, read.levels or ())) != {str} or np.isnan(read.values).any():
+        return None
+    return np.array(read.levels), read.values.astype(np.intp)
+
+
 def find_classes(y: Any) -> NDArray[Any]:
-    classes = np.unique(_plain(y))
+    if strings := _strings(y):
+        levels, places = strings
+        y = levels[np.flatnonzero(np.bincount(places))]
+    classes = np.unique(plain_labels(y))
     if len(classes) > CLASS_LIMIT:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {CLASS_LIMIT:,}. "
@@ -45,7 +69,12 @@ def find_classes(y: Any) -> NDArray[Any]:
 
 
 def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
-    labels = _plain(y)
+    if strings := _strings(y):
+        levels, places = strings
+        by_level = classes[:-1].astype(str).searchsorted(levels)
+        if (classes[by_level] == levels)[places].all():
+            return by_level.astype(np.int16)[places]
+    labels = plain_labels(y)
     places = labels == classes[1] if len(classes) == 2 else classes[:-1].searchsorted(labels)
     codes: NDArray[np.int16] = places.astype(np.int16)
     good = (classes[codes] == labels).ravel()
@@ -53,9 +82,15 @@ def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
     return codes
 
 
+def shape_of(y: Any) -> tuple[int, ...]:
+    if hasattr(y, "shape"):
+        return tuple(y.shape)
+    return tuple(as_array(y, "y").shape)
+
+
 def has_columns(y: Any) -> bool:
     """Whether each row has several numbers, rather than one class."""
-    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    shape = shape_of(y)
     return len(shape) == 2 and shape[1] > 1
 
 

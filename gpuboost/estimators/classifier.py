@@ -1,22 +1,26 @@
 """GPUBoostClassifier."""
 
-from dataclasses import replace
+import math
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 
+from gpuboost import classification
+from gpuboost import params as parameters
 from gpuboost.backend import arrays
 from gpuboost.booster import Booster
-from gpuboost.data.classes import are_class_probabilities, find_classes, has_columns
+from gpuboost.data.classes import encode_classes, has_columns, plain_labels, shape_of
+from gpuboost.data.labels import check_weights, per_row
 from gpuboost.estimators.base import Estimator
+from gpuboost.estimators.held_out import Arguments
 from gpuboost.forest import Model
-from gpuboost.objectives import find_objective
 from gpuboost.ranges import IterationRange
-
-_BINARY = ("binary:logistic", "binary:logitraw", "binary:hinge", "reg:logistic")
 
 
 class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -25,9 +29,15 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     Labels may be whole numbers, booleans or strings, and they decide the objective. A matrix of 0
     and 1 gives each row several labels. A matrix holds class probabilities if the objective is a
     "multi:" one, or if it has fractions and its rows add up to 1.
+
+    Args:
+        class_weight: Multiplies the weights of rows, in evaluation sets too: a dict by label, or
+            "balanced", which gives every class the same total.
     """
 
-    _default_objective = "binary:logistic"
+    class_weight: Mapping[Any, float] | str | None
+    _defaults = Estimator._defaults | {"class_weight": None}
+    _default_objective = classification.DEFAULT_OBJECTIVE
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -35,35 +45,33 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return tags
 
     def _check_objective(self, name: str) -> None:
-        if not find_objective(name).is_multiclass and name not in _BINARY:
+        if not classification.can_classify(name):
             other = "Ranker" if name.startswith("rank:") else "Regressor"
             raise ValueError(f'objective="{name}" is for GPUBoost{other}.')
 
-    def _task(self, params: dict[str, Any], y: Any, earlier: Model | None) -> NDArray[Any] | None:
-        is_named = "objective" in params
-        name = params.setdefault("objective", self._default_objective)
-        is_multiclass = find_objective(name).is_multiclass
-        if has_columns(y):
-            classes, n_classes = None, np.shape(y)[1]
-            is_multiclass = is_multiclass if is_named else are_class_probabilities(y)
-        else:
-            classes = _classes_to_fit(y, earlier)
-            n_classes = max(2, len(classes))
-            is_multiclass |= n_classes > 2
-        if params.pop("num_class", 1) not in (1, n_classes):  # to XGBoost, 1 is one output
-            raise ValueError(f"y has {n_classes} classes, so leave num_class unset.")
-        if is_multiclass:
-            if name == "binary:hinge":
-                raise ValueError(f'"binary:hinge" needs two classes, but y has {n_classes}.')
-            params.update(objective="multi:softprob", num_class=n_classes)
+    def _prepare(
+        self, params: dict[str, Any], parts: Sequence[Arguments], earlier: Model | None
+    ) -> NDArray[Any] | None:
+        y = parts[0]["label"]
+        if (classes := classification.settle(params, y, earlier)) is None:
+            if self.class_weight is not None:
+                raise ValueError("class_weight needs one class a row. Use sample_weight.")
+            return None
+        if len(shape_of(y)) == 2:
+            message = "A column-vector y was passed when a 1d array was expected. It is flattened."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+        for part in parts:
+            part["label"] = encode_classes(part["label"], classes)
+        if self.class_weight is not None:
+            factors = _class_factors(self.class_weight, classes, parts[0])
+            for part in parts:
+                part["weight"] = _weights(part) * factors[part["label"].ravel()]
         return classes
 
-    def _adopt(self, booster: Booster, scores: dict[str, Any]) -> None:
-        model = booster.model
-        if model.params["objective"] == "multi:softmax":  # the same trees, giving probabilities
-            booster.model = replace(model, params=model.params | {"objective": "multi:softprob"})
-        super()._adopt(booster, scores)
-        self.classes_ = _numbered(model) if model.classes is None else model.classes
+    def _adopt(self, booster: Booster, scores: dict[str, Any], are_strings: bool = True) -> None:
+        booster.model = classification.giving_probabilities(booster.model)
+        super()._adopt(booster, scores, are_strings)
+        self.classes_ = classification.classes_of(booster.model)
         self.n_classes_ = len(self.classes_)
 
     def predict_proba(
@@ -99,17 +107,16 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 iteration_range=iteration_range,
             )
         p = self._probabilities(X, validate_features, base_margin, iteration_range)
-        model = self.booster_.model
-        if model.n_outputs > 1 and model.params["objective"] in _BINARY:
+        if classification.is_multilabel(self.booster_.model):
             return arrays.beside(X, (p > 0.5).astype(np.int64))
         labels = self.classes_[p.argmax(axis=1)]
         return arrays.beside(X, labels) if labels.dtype.kind in "biuf" else labels
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly, in all their labels."""
-        if has_columns(y) and self.get_booster().model.params["objective"] not in _BINARY:
+        if has_columns(y) and not classification.is_multilabel(self.get_booster().model):
             y = self.classes_[arrays.to_host(y).argmax(axis=1)]
-        return self._host_score(accuracy_score, X, y, sample_weight)
+        return self._host_score(accuracy_score, X, plain_labels(y), sample_weight)
 
     def _probabilities(
         self, X: Any, validate_features: bool, base_margin: Any, iteration_range: IterationRange
@@ -120,23 +127,33 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             base_margin=base_margin,
             iteration_range=iteration_range,
         )
-        p = arrays.to_host(predicted)
-        if self.booster_.model.params["objective"] == "binary:logitraw":
-            p = np.exp(-np.logaddexp(0, -p))
-        if len(self.classes_) == 1:
-            return np.ones((len(p), 1))
-        return p if p.ndim == 2 else np.column_stack([1 - p, p])
+        return classification.probabilities(self.booster_.model, arrays.to_host(predicted))
 
 
-def _numbered(model: Model) -> NDArray[Any]:
-    return np.arange(max(2, model.n_outputs))
+def _weights(part: Arguments) -> NDArray[Any]:
+    if part["weight"] is None:
+        return np.ones(len(part["label"]))
+    check_weights(weights := per_row(part["weight"], len(part["label"]), "weight"))
+    return weights
 
 
-def _classes_to_fit(y: Any, earlier: Model | None) -> NDArray[Any]:
-    """A model that is continued keeps its classes, even if these labels lack some."""
-    if earlier is not None and earlier.classes is not None:
-        return earlier.classes
-    found = find_classes(y)
-    if earlier is not None and found.dtype.kind in "iuf" and {*found} < {*_numbered(earlier)}:
-        return _numbered(earlier)
-    return found
+def _class_factors(given: Any, classes: NDArray[Any], training: Arguments) -> NDArray[np.float64]:
+    if isinstance(given, str) and given == "balanced":
+        totals = np.bincount(training["label"].ravel(), _weights(training), len(classes))
+        share = math.fsum(totals) / max(np.count_nonzero(totals), 1)
+        return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
+    if not hasattr(given, "items"):
+        raise ValueError(f'class_weight must be "balanced" or a dict by label, but is {given!r}.')
+    amount, labels = parameters.number(0), classes.tolist()
+    factors = {
+        label: parameters.check(f"class_weight[{label!r}]", each, amount)
+        for label, each in given.items()
+    }
+    # A fold may lack a class. But a stray label beside a class without a weight is a misspelling.
+    unlisted, strays = [each for each in labels if each not in factors], factors.keys() - labels
+    if unlisted and strays:
+        raise ValueError(
+            f"class_weight has {min(strays, key=str)!r}, which y lacks, and no weight for y's "
+            f"{unlisted[0]!r}. Use the labels of y, and list them all if a fold may lack one."
+        )
+    return np.array([factors.get(label, 1.0) for label in labels])

@@ -1,24 +1,35 @@
 """GPUBoostRanker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import narwhals
 
-from gpuboost.estimators.base import Estimator, evaluation_sets
+from gpuboost.estimators.base import Estimator, column_names
 from gpuboost.estimators.functions import QueryMetricAdapter
+from gpuboost.estimators.held_out import Arguments, evaluation_sets, validation_set
 from gpuboost.forest import Model
-from gpuboost.matrix import Borrowed
 from gpuboost.objectives import find_objective
 from gpuboost.params import foreign
 
 
 def _without_qid(X: Any) -> tuple[Any, Any]:
     """A frame's features, and its column "qid" if it has one."""
-    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, narwhals.DataFrame) and "qid" in frame.columns:
-        return frame.drop("qid").to_native(), frame["qid"].to_numpy()
-    return X, None
+    if "qid" not in column_names(X):
+        return X, None
+    frame = narwhals.from_native(X, eager_only=True)
+    return frame.drop("qid").to_native(), frame["qid"].to_numpy()
+
+
+def _find_queries(part: Arguments) -> None:
+    part["data"], column = _without_qid(part["data"])
+    if (count := sum(each is not None for each in (column, part["qid"], part["group"]))) != 1:
+        raise ValueError(
+            'Ranking needs exactly one of group, qid and a column "qid" in X (for eval_set, '
+            f"eval_group or eval_qid; for X_val, group_val or qid_val), but there are {count}."
+        )
+    if column is not None:
+        part["qid"] = column
 
 
 class GPUBoostRanker(Estimator):
@@ -37,8 +48,12 @@ class GPUBoostRanker(Estimator):
                 f'but it is "{name}".'
             )
 
-    def _task(self, params: dict[str, Any], y: Any, earlier: Model | None) -> None:
+    def _prepare(
+        self, params: dict[str, Any], parts: Sequence[Arguments], earlier: Model | None
+    ) -> None:
         params.setdefault("objective", self._default_objective)
+        for part in parts:
+            _find_queries(part)
 
     def fit(  # type: ignore[override]
         self,
@@ -48,6 +63,11 @@ class GPUBoostRanker(Estimator):
         group: Any = None,
         qid: Any = None,
         sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        group_val: Any = None,
+        qid_val: Any = None,
+        sample_weight_val: Any = None,
         base_margin: Any = None,
         eval_set: Sequence[tuple[Any, Any]] | None = None,
         eval_group: Sequence[Any] | None = None,
@@ -69,20 +89,9 @@ class GPUBoostRanker(Estimator):
             qid=("eval_qid", eval_qid),
             weight=("sample_weight_eval_set", sample_weight_eval_set),
             base_margin=("base_margin_eval_set", base_margin_eval_set),
-        )
+        ) + validation_set(X_val, y_val, group=group_val, qid=qid_val, weight=sample_weight_val)
         training = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         return self._fit(training | {"group": group, "qid": qid}, sets, verbose, xgb_model)
-
-    def _matrix(self, given: Mapping[str, Any], classes: Any = None) -> Borrowed:
-        X, column = _without_qid(given["data"])
-        if (count := sum(each is not None for each in (column, given["qid"], given["group"]))) != 1:
-            raise ValueError(
-                'Ranking needs exactly one of group, qid and a column "qid" in X (for eval_set: '
-                f"eval_group, eval_qid or that column), but there are {count}."
-            )
-        return super()._matrix(
-            {**given, "data": X, "qid": given["qid"] if column is None else column}
-        )
 
     def _predict(self, X: Any, **options: Any) -> Any:
         return super()._predict(_without_qid(X)[0], **options)
@@ -92,7 +101,10 @@ class GPUBoostRanker(Estimator):
     ) -> float:
         """The last of `eval_metric`, or by default the objective's metric."""
         given = {"data": X, "label": y, "group": group, "qid": qid, "weight": sample_weight}
-        scores = self.get_booster()._scores(self._matrix(given), "X", self._metrics()[1], True)
+        booster = self.get_booster()
+        _find_queries(given)
+        matrix = self._matrix_like(booster._schema(), given, "X")
+        scores = booster._scores(matrix, "X", self._metrics()[1], True)
         if not scores:
             raise ValueError("score needs a metric: set eval_metric.")
         return scores[next(reversed(scores))]

@@ -25,8 +25,6 @@ class GPUBoostRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         random_state: May also be a NumPy RandomState or Generator.
     """
 
-    _default_objective = "reg:squarederror"
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True

@@ -8,6 +8,7 @@ import numpy as np
 _WITHOUT_EFFECT = (
     "deterministic_histogram",
     "enable_categorical",
+    "importance_type",
     "max_cached_hist_node",
     "predictor",
     "seed_per_iteration",
@@ -19,7 +20,6 @@ _WITHOUT_EFFECT = (
 
 # The values that switch a feature off.
 _OFF: dict[str, Any] = {
-    "importance_type": "gain",
     "lambdarank_unbiased": False,
     "num_class": 0,
     "one_drop": 0,
@@ -53,7 +53,6 @@ _REASONS: dict[Any, str] = {
     "updater": "XGBoost's internals. Choose the split search with tree_method",
     "sketch_eps": "older versions of XGBoost. Set max_bin to 1 / sketch_eps",
     "feature_weights": "weighted column sampling, which gpuboost does not do. Leave it unset",
-    "importance_type": "feature importance, which gpuboost does not report. Leave it unset",
 }
 # fmt: on
 

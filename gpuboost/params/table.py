@@ -42,7 +42,7 @@ class Parameter:
 
 
 # fmt: off
-_TREES = (
+TREES = (
     Parameter("learning_rate", ("eta",), 0.3, _AMOUNT,
               "Multiplies every leaf."),
     Parameter("max_depth", (), 6, whole(0, DEPTH_LIMIT),
@@ -146,6 +146,6 @@ _RUNNING = (
 )
 # fmt: on
 
-PARAMETERS = (*_LOSSES, *_TREES, *_RUNNING)
+PARAMETERS = (*_LOSSES, *TREES, *_RUNNING)
 BY_NAME = {name: each for each in PARAMETERS for name in (each.name, *each.aliases)}
 IN_MODEL = tuple(each.name for each in PARAMETERS if each.in_model)

@@ -12,6 +12,7 @@ from gpuboost.history import mean_of
 from gpuboost.training.callbacks.base import TrainingCallback
 from gpuboost.training.callbacks.checkpoints import TrainingCheckPoint
 from gpuboost.training.callbacks.monitor import EvaluationMonitor
+from gpuboost.training.callbacks.pruning import introduce
 from gpuboost.training.callbacks.schedule import LearningRateScheduler
 from gpuboost.training.callbacks.stopping import EarlyStopping
 from gpuboost.training.growing import Growing, GrowingBooster
@@ -73,6 +74,7 @@ def run(model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar) -> 
     for each in callbacks:
         if each.before_training(model) is not model:
             raise TypeError(f"{type(each).__name__}.before_training must return its model.")
+        introduce(each, is_cv=not isinstance(model, Booster))
     with unwinding_on_sigterm() if checkpoints else nullcontext():
         try:
             loop.boost()
