@@ -1,45 +1,23 @@
 """A damaged file either loads as a sound model or raises ValueError. No kernel sees the damage."""
 
 import json
+import tracemalloc
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from operator import getitem
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpuboost as gb
+from gpuboost import formats
 from gpuboost.forest import NODE, Forest
-from gpuboost.formats import native
-from tests.reference import categories
-from tests.reference.compare import assert_equal
-from tests.reference.problems import Problem
+from gpuboost.formats import checks, native
+from tests.mutations import FILES, ODD_VALUES, as_ubjson, is_refused, share_refused, signed
 
-OLD, GOOD = ((Path(__file__).parent / "data" / f"model_v{i}.json").read_bytes() for i in (1, 2))
-MODEL = native.loads(GOOD)
-ODD_VALUES = [None, True, -1, 0, 1, 2, 2.5, 10**400, float("nan"), "", "3", "AAAA", {}, [], [[]]]
-ODD_VALUES += [[None], ["a"], ["a"] * 3, [1, "a", 2], [10**400] * 3, "reg:logistic"]
-
-
-def is_refused(content):
-    """If it isn't, the model must predict what its trees say, and save again."""
-    try:
-        booster = gb.Booster(model_file=content)
-    except ValueError as error:
-        assert "cannot be loaded" in str(error)
-        return True
-    model = booster.model
-    X = Problem(n_rows=20, n_features=model.n_features, missing=0.2, levels=9).X
-    for encoding in model.forest.encodings:
-        if any(isinstance(each, str) for each in encoding.categories):
-            X[:, encoding.feature] = np.nan
-    base = np.tile(model.base_margins, (len(X), 1)) if model.needs_base_margin else None
-    margins = booster.predict(gb.DMatrix(X, base_margin=base), output_margin=True)
-    expected = categories.margins(model.forest, model.base_margins, X)
-    assert_equal(margins.reshape(len(X), -1), expected)
-    assert gb.Booster(model_file=booster.save_raw()).save_raw() == booster.save_raw()
-    return False
+OLD, GOOD = FILES["model_v1.json"], FILES["model_v2.json"]
+MODEL = formats.loads(GOOD)
 
 
 def with_forest(**changes):
@@ -47,12 +25,16 @@ def with_forest(**changes):
     return native.dumps(replace(MODEL, forest=replace(MODEL.forest, **changes)))
 
 
-def signed(document):
-    return json.dumps(document | {"crc32": native._checksum(document)}).encode()
+@pytest.mark.parametrize("name", FILES)
+def test_mutated_files(name):
+    assert not is_refused(FILES[name])
+    assert 0.3 < share_refused(name, range(300)) < 0.97
 
 
-def test_truncated_files():
-    assert all(is_refused(GOOD[:size]) for size in range(0, len(GOOD) - 1, 17))
+@pytest.mark.parametrize("name", FILES)
+def test_truncated_files(name):
+    content = FILES[name]
+    assert all(is_refused(content[:size]) for size in range(0, len(content) - 1, 17))
 
 
 def test_changed_bytes():
@@ -151,11 +133,90 @@ def test_a_tree_too_deep_to_walk():
         (GOOD[:200], "cut short"),
         (b'{"trees": {}}', "not a gpuboost model"),
         (b"{L\xb2learner", "UBJSON that is cut short"),
-        (b"[" * 100_000, "cannot be loaded"),
+        (b'{"a":' + b"[" * 100_000, "nested deeper than the limit, 32"),
+        (b"{i\x01a" + b"[" * 100_000, "nested deeper than the limit, 32"),
+        (b"\0\0\0?" + bytes(140) + b"\x06" + bytes(7) + b"gbtree", "old binary format"),
+        (b"\x80\x04\x95", "a pickle"),
+        (b"", "not a gpuboost model"),
     ],
-    ids=["newer", "truncated", "foreign", "binary", "nested"],
+    ids=[
+        "newer",
+        "truncated",
+        "foreign",
+        "binary",
+        "nested",
+        "nested UBJSON",
+        "old",
+        "pickle",
+        "empty",
+    ],
 )
 def test_the_file_and_the_cause_are_named(content, cause, tmp_path):
     (tmp_path / "broken.json").write_bytes(content)
     with pytest.raises(ValueError, match=rf"broken\.json.*{cause}"):
         gb.Booster(model_file=tmp_path / "broken.json")
+
+
+def test_brackets_in_strings_are_not_nesting():
+    notes = {"a": "\\", "b": '"' + "[{" * 100}
+    assert formats.loads(native.dumps(replace(MODEL, attributes=notes))).attributes == notes
+
+
+def test_a_file_past_the_limit_is_neither_read_nor_written(tmp_path, monkeypatch):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.write(b"{")
+        file.truncate(checks.FILE_LIMIT + 1)  # which takes no space
+    with pytest.raises(ValueError, match="17,179,869,185 bytes, and the limit is"):
+        gb.Booster(model_file=tmp_path / "huge.json")
+    monkeypatch.setattr(native, "FILE_LIMIT", 1000)
+    with pytest.raises(ValueError, match="would not open"):
+        native.dumps(MODEL)
+
+
+def from_xgboost(sizes=(), tree=(), write=lambda document: json.dumps(document).encode()):
+    """A model with no tree, or with one that has these changes."""
+    document = json.loads(FILES["xgboost_3.4.json"])
+    learner = document["learner"]
+    learner.update(feature_names=[], feature_types=[])
+    learner["learner_model_param"].update(sizes)
+    model = learner["gradient_booster"]["model"]
+    first = model["trees"][0] | dict(tree)
+    n_trees = 1 if tree else 0
+    model.update(trees=[first] * n_trees, tree_info=[0] * n_trees, cats={})
+    del model["iteration_indptr"]
+    return write(document)
+
+
+def chain(n_nodes, left, right):
+    children = {"left_children": [*left, *[-1] * (n_nodes - len(left))]}
+    return children | {"right_children": [*right, *[-1] * (n_nodes - len(right))]}
+
+
+HUGE = (2**31 - 1).to_bytes(8)
+WIDE = replace(FIRST, codes=FIRST.codes.repeat(1000, 0))
+LONG_CLASS = {"classes": ["a" * 10**5, *map(str, range(9999))], "base_margins": [0] * 10_000}
+CLAIMS = {
+    "nulls": (b"{i\x01a[$Z#L" + HUGE + b"}", True),
+    "floats": (b"{i\x01a[$d#L" + HUGE + b"}", True),
+    "values": (b"{i\x01a[#L" + HUGE + b"}", True),
+    "a negative length": (b"{i\x01aSL" + b"\xff" * 8 + b"}", True),
+    "classes": (from_xgboost({"num_class": "2147483647"}), True),
+    "most classes": (from_xgboost({"num_target": "10000"}, write=as_ubjson), False),
+    "features": (from_xgboost({"num_feature": "2147483647"}), True),
+    "a cycle": (from_xgboost(tree=chain(9, [1, 1], [2, 2])), True),
+    "paths that double": (from_xgboost(tree=chain(99, range(1, 99), range(1, 99))), True),
+    "columns": (with_forest(encodings=(WIDE, *OTHERS)), True),
+    "a long class": (signed(json.loads(OLD) | LONG_CLASS | {"params": {}}), True),
+}
+
+
+@pytest.mark.parametrize("name", CLAIMS)
+def test_a_small_file_claims_little(name):
+    content, expected = CLAIMS[name]
+    assert is_refused(content) == expected
+    tracemalloc.start()
+    with suppress(ValueError):
+        formats.loads(content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000_000

@@ -78,6 +78,28 @@ def test_a_version_2_file_still_opens_and_predicts_the_same():
     assert booster.model.categorical == [0, 2, 3]
 
 
+def test_a_version_3_file_still_opens_and_predicts_the_same():
+    """As above. It continues a model of XGBoost's, and has times, named categories and codes."""
+    stored = json.loads((DATA / "model_v3_predictions.json").read_text())
+    booster = gb.Booster(model_file=DATA / "model_v3.json")
+    X = pd.DataFrame(stored["X"]).astype({"floor": "category", "day": "M8[s]", "stay": "m8[s]"})
+    assert_equal(booster.predict(X, output_margin=True), stored["margins"])
+    assert_equal(booster.predict(X, pred_leaf=True), stored["leaves"])
+    assert booster.model.absent_is_missing and booster.model.crowded == {2}
+    assert booster.model.times == {4: "datetime", 5: "duration"}
+
+
+@pytest.mark.parametrize("name", ["xgboost_1.3.json", "xgboost_1.7.ubj"])
+def test_files_from_old_versions_of_xgboost(name):
+    """One lacks num_parallel_tree. The other has categories, and -999 for missing values."""
+    stored = json.loads((DATA / f"{Path(name).stem}_predictions.json").read_text())
+    model = gb.GPUBoostClassifier()
+    model.load_model(DATA / name)
+    assert_close(
+        model.predict_proba(np.array(stored["X"], float)), stored["probabilities"], atol=1e-6
+    )
+
+
 def test_what_training_knew_is_saved_and_not_sliced(booster):
     state = {"scores": [0.5, 0.25]}
     booster.model = replace(

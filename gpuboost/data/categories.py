@@ -110,7 +110,7 @@ def require_kinds(table: Table, numeric: NDArray[np.int32], encodings: Sequence[
             advice = "Categories are matched by value, so pass a data frame with the same values"
             faults.append((feature, now, f"categories that are {then}", advice))
     for feature, now, then, advice in faults:
-        if not np.isnan(table.columns(slice(feature, feature + 1), slice(None))).all():
+        if not table.is_empty(feature):
             raise ValueError(
                 f"{table.describe(feature)} holds {now}, but in training it held {then}. {advice}."
             )

@@ -99,12 +99,6 @@ def dumps(model: Model) -> bytes:
     return content
 
 
-def loads(content: bytes | bytearray, source: str = "The model") -> Model:
-    from gpuboost.formats import opening
-
-    return opening.loads(content, source)
-
-
 def read(document: dict[str, Any]) -> Model:
     """The model in a parsed file, checked so thoroughly that the kernels can trust it."""
     version = parameters.check("version", document["version"], parameters.whole(1, 2**31))

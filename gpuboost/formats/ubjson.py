@@ -17,6 +17,7 @@ _DTYPES = {marker: np.dtype(f">{code}") for marker, code in _CODES.items()}
 _COUNTS = {marker: struct.Struct(f">{_CODES[marker].upper()}") for marker in b"iUIlL"}
 _CONSTANTS = dict(zip(b"ZTF", (None, True, False), strict=True))
 _STRING, _ARRAY, _ARRAY_END, _OBJECT, _OBJECT_END, _TYPED, _COUNTED = b"S[]{}$#"
+_DAMAGED = "it is UBJSON that is cut short or damaged"
 
 
 def is_object(content: bytes | bytearray) -> bool:
@@ -26,34 +27,32 @@ def is_object(content: bytes | bytearray) -> bool:
 def loads(content: bytes) -> Any:
     try:
         document, end = _value(content, 0, 1)
-        if end == len(content):
-            return document
-    except (LookupError, OverflowError, struct.error):
-        pass
-    raise ValueError("it is UBJSON that is cut short or damaged")
+    except (LookupError, OverflowError, ValueError, struct.error) as error:
+        raise ValueError(f"{_DAMAGED} ({error})") from None
+    if end != len(content):
+        raise ValueError(_DAMAGED)
+    return document
 
 
-# Each of these gives what it read at `at`, and where the next thing starts.
-
-
-def _count(content: bytes, at: int) -> tuple[int, int]:
-    count = _COUNTS[content[at]]
-    return count.unpack_from(content, at + 1)[0], at + 1 + count.size
-
-
-def _string(content: bytes, at: int) -> tuple[str, int]:
-    length, at = _count(content, at)
-    return content[at : at + length].decode(), at + length
+# Each of these gives what it read at `at`, and where the next thing starts. They repeat a line or
+# two, since calls take most of the time.
 
 
 def _value(content: bytes, at: int, depth: int) -> tuple[Any, int]:
     marker = content[at]
-    if marker == _ARRAY:
-        return _array(content, at + 1, depth)
     if marker == _STRING:
-        return _string(content, at + 1)
-    if marker == _OBJECT:
-        return _object(content, at + 1, depth)
+        count = _COUNTS[content[at + 1]]
+        start = at + 2 + count.size
+        end = start + count.unpack_from(content, at + 2)[0]
+        return content[start:end].decode(), end
+    if marker == _ARRAY and content[at + 1] == _TYPED and content[at + 3] == _COUNTED:
+        count, dtype = _COUNTS[content[at + 4]], _DTYPES[content[at + 2]]
+        start = at + 5 + count.size
+        array = np.frombuffer(content, dtype, count.unpack_from(content, at + 5)[0], start)
+        return array, start + array.nbytes
+    if marker in (_ARRAY, _OBJECT):
+        check_nesting(depth)
+        return (_array if marker == _ARRAY else _object)(content, at + 1, depth + 1)
     if marker in _CONSTANTS:
         return _CONSTANTS[marker], at + 1
     number = _NUMBERS[marker]
@@ -61,27 +60,24 @@ def _value(content: bytes, at: int, depth: int) -> tuple[Any, int]:
 
 
 def _array(content: bytes, at: int, depth: int) -> tuple[Any, int]:
-    if content[at] == _TYPED and content[at + 2] == _COUNTED:
-        dtype = _DTYPES[content[at + 1]]
-        count, at = _count(content, at + 3)
-        if (end := at + count * dtype.itemsize) > len(content):
-            raise IndexError
-        return np.frombuffer(content, dtype, count, at), end
-    check_nesting(depth)
-    count, at = _count(content, at + 1) if content[at] == _COUNTED else (-1, at)
+    length = None
+    if content[at] == _COUNTED:
+        count = _COUNTS[content[at + 1]]
+        length, at = count.unpack_from(content, at + 2)[0], at + 2 + count.size
     values: list[Any] = []
-    while len(values) != count:
-        if count < 0 and content[at] == _ARRAY_END:
+    while len(values) != length:
+        if length is None and content[at] == _ARRAY_END:
             return values, at + 1
-        value, at = _value(content, at, depth + 1)
+        value, at = _value(content, at, depth)
         values.append(value)
     return values, at
 
 
-def _object(content: bytes, at: int, depth: int) -> tuple[dict[str, Any], int]:
-    check_nesting(depth)
+def _object(content: bytes, at: int, depth: int) -> tuple[Any, int]:
     fields = {}
-    while content[at] != _OBJECT_END:
-        name, at = _string(content, at)
-        fields[name], at = _value(content, at, depth + 1)
+    while (marker := content[at]) != _OBJECT_END:
+        count = _COUNTS[marker]
+        start = at + 1 + count.size
+        end = start + count.unpack_from(content, at + 1)[0]
+        fields[content[start:end].decode()], at = _value(content, end, depth)
     return fields, at + 1

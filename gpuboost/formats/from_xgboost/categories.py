@@ -22,15 +22,19 @@ _WHOLE_NAMES = (3, 4)  # earlier versions cut pandas' names at characters, as if
 
 def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ...]) -> Forest:
     """`types` and `names` have an entry for each feature, or are empty."""
-    forest = trees.forest
+    forest, none = trees.forest, np.empty(0, np.int64)
     features = forest.nodes["feature"][forest.has_set]
-    owners, members = _members(trees)
+    owners, members = _members(trees) if len(features) else (none, none)
     own_sets, own_members = _by_value(features), _by_value(features[owners])
     typed = {feature for feature, kind in enumerate(types) if kind == "c"}
     sets, encodings, room = np.zeros(len(features), SET), [], CODES_LIMIT
     for place, feature in enumerate(sorted(typed | own_sets.keys())):
         levels = _levels(names[feature], version) if len(names) else []
-        own, its = (each.get(feature, np.empty(0, np.int64)) for each in (own_sets, own_members))
+        own, its = own_sets.get(feature, none), own_members.get(feature, none)
+        if not len(own):
+            codes = np.full((1, len(levels)), UNNAMED, np.uint8)
+            encodings.append(_encoding(feature, levels, none, codes))
+            continue
         named, inverse = np.unique(members[its], return_inverse=True)
         expect(not levels or (named < len(levels)).all(), "a split has a category with no name")
         pack = _one_column if len(named) <= _MOST_NAMED else _many_columns

@@ -11,7 +11,7 @@ from gpuboost import params as parameters
 from gpuboost.data.table import FEATURE_LIMIT
 from gpuboost.forest import Model
 from gpuboost.formats import native
-from gpuboost.formats.checks import expect
+from gpuboost.formats.checks import expect, is_list
 from gpuboost.formats.from_xgboost.categories import with_categories
 from gpuboost.formats.from_xgboost.trees import Trees, whole_numbers
 from gpuboost.formats.xgboost_objectives import BLOCKS, UNSET_PAIRS
@@ -23,7 +23,7 @@ _LEAST_PROBABILITY = np.float32(1e-6)  # XGBoost keeps its base score this far f
 
 def read(document: dict[str, Any], config: dict[str, Any] | None = None) -> Model:
     """`config` is a live Booster's. It has the training parameters, which files leave out."""
-    learner = document["learner"]
+    learner, version = document["learner"], tuple(document["version"])
     stored, sizes = _tree_model(learner["gradient_booster"]), learner["learner_model_param"]
     n_features = parameters.check(
         "num_feature", sizes["num_feature"], parameters.whole(1, FEATURE_LIMIT)
@@ -46,10 +46,14 @@ def read(document: dict[str, Any], config: dict[str, Any] | None = None) -> Mode
     expect(len(scores) in (1, n_outputs), f"base_score must have 1 or {n_outputs} values")
     if sizes.get("boost_from_average") == "0":  # so it was given, not fitted
         params["base_score"] = scores[:1] if len({*scores}) == 1 else scores
-    margins = _margins(find_objective(params["objective"]).link, scores)
+    link = find_objective(params["objective"]).link
+    if not len(order) and "base_score" not in params and version >= (3, 1):
+        link = "kIdentity"  # until XGBoost fits the base score, it takes its 0.5 for a margin
+    margins = _margins(link, scores)
 
     trees = Trees([stored["trees"][each] for each in order.tolist()])
     types, names = learner.get("feature_types", []), stored.get("cats", {}).get("enc", [])
+    expect(is_list(types, str) and len(types) in (0, n_features), "each feature needs one type")
     marker = estimator.get("missing")
     fields = {
         "params": params,
@@ -62,7 +66,7 @@ def read(document: dict[str, Any], config: dict[str, Any] | None = None) -> Mode
         "attributes": attributes,
         "absent_is_missing": True,
     }
-    forest = with_categories(trees, types, names, tuple(document["version"]))
+    forest = with_categories(trees, types, names, version)
     return native.checked_model(native.OLDER_FILES | fields, forest)
 
 

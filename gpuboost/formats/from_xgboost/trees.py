@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuboost.data.rounding import boundaries
 from gpuboost.forest import DEEPEST, NODE, Forest
 from gpuboost.formats.checks import TOO_DEEP, expect
-
-_PAST_FLOAT32 = 2.0**128  # where rounding takes infinity to be
 
 
 def _joined(parts: Sequence[Any], dtype: type[np.generic]) -> NDArray[Any]:
@@ -25,17 +24,9 @@ def whole_numbers(parts: Sequence[Any]) -> NDArray[np.int64]:
     return _joined(parts, np.int64)
 
 
-def least_reaching(thresholds: NDArray[np.float32]) -> NDArray[np.float64]:
-    """The least float64 that rounds to each threshold, since XGBoost rounds x before comparing."""
-    with np.errstate(over="ignore"):
-        below = np.nextafter(thresholds, np.float32(-np.inf))
-        low, high = (
-            each.astype(np.float64).clip(-_PAST_FLOAT32, _PAST_FLOAT32)
-            for each in (below, thresholds)
-        )
-        middle = (low + high) / 2
-        least = np.where(middle.astype(np.float32) < thresholds, np.nextafter(middle, high), middle)
-    return np.where(thresholds == -np.inf, -np.inf, least)
+def _thresholds(stored: NDArray[np.float32]) -> NDArray[np.float64]:
+    """XGBoost rounds x to float32 before it compares, and gpuboost does not."""
+    return np.where(stored == -np.inf, -np.inf, boundaries(stored))
 
 
 class Trees:
@@ -56,10 +47,13 @@ class Trees:
         self.forest = self._forest(levels, tree_of[kept])
 
     def lengths(self, name: str) -> NDArray[np.int64]:
-        return np.array([len(tree.get(name, ())) for tree in self._stored], np.int64)
+        return np.fromiter(map(len, self._parts(name)), np.int64)
 
     def joined(self, name: str, dtype: type[np.generic] = np.int64) -> NDArray[Any]:
-        return _joined([tree.get(name, ()) for tree in self._stored], dtype)
+        return _joined(self._parts(name), dtype)
+
+    def _parts(self, name: str) -> list[Any]:
+        return [tree.get(name, ()) for tree in self._stored]
 
     def _by_node(self, name: str, dtype: type[np.generic] = np.int64) -> NDArray[Any]:
         expect((self.lengths(name) == self.sizes).all(), f"{name} needs a value for each node")
@@ -101,7 +95,7 @@ class Trees:
         before = np.cumsum(is_split) - is_split
         nodes["left"] = is_split * (1 + 2 * (before - before[np.cumsum(sizes) - sizes][trees]))
         with np.errstate(invalid="ignore"):  # even converting some NaNs warns
-            nodes["threshold"][splits] = np.where(has_set, np.nan, least_reaching(conditions[at]))
+            nodes["threshold"][splits] = np.where(has_set, np.nan, _thresholds(conditions[at]))
             nodes["gain"][splits], nodes["cover"] = gains[at], covers[kept]
             nodes["value"] = self._values(levels, conditions, covers)[kept]
         numbers = (kept - self.roots[trees]).astype(np.int32)
