@@ -32,6 +32,23 @@ LAYOUTS = {
 }
 
 
+class Tensor:
+    """Another library's array. Like PyTorch's, it lends its memory only once it is detached."""
+
+    def __init__(self, array, is_detached=False):
+        self._array, self._is_detached = array, is_detached
+
+    def detach(self):
+        return Tensor(self._array, is_detached=True)
+
+    def __dlpack__(self, **options):
+        assert self._is_detached
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
 @pytest.fixture(params=["double", pytest.param("real", marks=pytest.mark.gpu)])
 def cupy(request, tmp_path):
     if request.param == "real":
@@ -194,6 +211,26 @@ def test_classifier(put, edges):
     assert found.score(put(X), put(y), put(y + 1)) == (expected.predict(X) == y) @ (y + 1) / sum(
         y + 1
     )
+
+
+def test_tensors_stay_where_they_are(cupy, put):
+    X, y = table()
+    booster = gb.train({"device": "cuda"}, gb.QuantileDMatrix(Tensor(put(X)), Tensor(put(y))), 3)
+    expected = gb.train({"device": "cpu"}, gb.DMatrix(X, y), 3)
+    assert booster.save_raw() == expected.save_raw()
+    lent = put(X)
+    assert arrays.address(arrays.adopt(Tensor(lent))) == arrays.address(lent)
+    predicted = booster.predict(Tensor(lent))
+    assert type(predicted) is type(lent)
+    assert arrays.to_host(predicted).tolist() == expected.predict(X).tolist()
+
+
+def test_named_gpu_columns_are_matched(cupy):
+    X, y = table()
+    names = [f"x{i}" for i in range(X.shape[1])]
+    booster = gb.train({}, gb.DMatrix(X, y, feature_names=names), 3)
+    turned = gb.DMatrix(cupy.asarray(X[:, ::-1].copy()), feature_names=names[::-1])
+    assert booster.predict(turned).get().tolist() == booster.predict(X).tolist()
 
 
 def test_gpu_arrays_with_the_cpu_as_device(cupy):

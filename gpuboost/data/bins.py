@@ -12,8 +12,11 @@ from gpuboost.data.categories import find_categories, require_kinds
 from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
+from gpuboost.data.sources import Sparse
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import Encoding
+
+SPARSE_CELL_LIMIT = 2**33
 
 
 def copy_launch(backend: Backend, source: Buffer, target: Buffer) -> Launch:
@@ -146,6 +149,11 @@ def cut_and_bin(
     backend: Backend, table: Table, weights: NDArray[np.float32] | None, max_bin: int, threads: int
 ) -> Bins:
     """Bins a table with cuts of its own."""
+    if isinstance(table.source, Sparse) and table.n_rows * table.n_features > SPARSE_CELL_LIMIT:
+        raise ValueError(
+            f"This sparse matrix has {table.n_rows * table.n_features:,} cells, and the limit for "
+            f"training is {SPARSE_CELL_LIMIT:,}, as absent ones take memory too. Drop rare columns."
+        )
     finder = CutFinder(table, weights, max_bin, threads)
     found = {feature: find_categories(table, feature, weights) for feature in table.categorical}
     cuts = finder.from_sample()

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from numbers import Number
 from typing import Any
 
@@ -15,6 +17,7 @@ from gpuboost.forest import Category
 Rows = NDArray[np.int64] | slice
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NOT_FOR_ARROW = (NotImplementedError, OverflowError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,12 @@ def from_narwhals(column: Any, what: str, is_categorical: bool) -> Series:
         return from_numpy(native.to_numpy(), what, is_categorical)
     import pyarrow as pa
 
-    try:
-        return _from_arrow(pa.chunked_array(column))
-    except (pa.ArrowException, TypeError, ValueError, OverflowError):
-        is_categorical |= column.dtype in (nw.Categorical, nw.Enum)
-        return from_numpy(column.to_numpy(), what, is_categorical)
+    dtype = column.dtype
+    if dtype != nw.Object:  # whose Arrow form is their addresses
+        with suppress(*_NOT_FOR_ARROW):
+            return _from_arrow(pa.chunked_array(column))
+    plain = column.cast(nw.Float64) if dtype.is_numeric() else column
+    return from_numpy(plain.to_numpy(), what, is_categorical or dtype in (nw.Categorical, nw.Enum))
 
 
 def from_numpy(column: NDArray[Any], what: str, is_categorical: bool) -> Series:
@@ -96,18 +100,20 @@ def from_numpy(column: NDArray[Any], what: str, is_categorical: bool) -> Series:
     if kind in "biufc":
         return Series(as_numbers(column, what))
     if kind in "SUT" and not is_categorical:
-        try:  # in an array of strings, numbers have no other form
+        with suppress(ValueError):  # in an array of strings, numbers have no other form
             return Series(column.astype(np.float64))
-        except ValueError:
-            pass
     import pyarrow as pa
 
     if kind in "Mm" and np.datetime_data(column.dtype) not in {(u, 1) for u in _TICKS_PER_SECOND}:
         column = column.astype(f"{kind}8[us]")
-    try:
-        return _from_arrow(pa.chunked_array([pa.array(column, from_pandas=True)]))
-    except (pa.ArrowException, TypeError, ValueError, OverflowError):
-        return _from_objects(column.astype(object), what, is_categorical)
+    with suppress(*_NOT_FOR_ARROW):
+        typed = pa.array(column, from_pandas=True)
+        if pa.types.is_date(typed.type) and set(map(type, column)) - {date, type(None)}:
+            midnight = datetime.min.time()  # Arrow would drop the others' times of day
+            instants = [datetime.combine(v, midnight) if type(v) is date else v for v in column]
+            typed = pa.array(instants, from_pandas=True)
+        return _from_arrow(pa.chunked_array(typed if hasattr(typed, "chunks") else [typed]))
+    return _from_objects(column.astype(object), what, is_categorical)
 
 
 def _from_arrow(column: Any) -> Series:

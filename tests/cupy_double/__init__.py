@@ -30,7 +30,7 @@ def _named(module: ModuleType, *names: str) -> dict[str, object]:
 
 EXPORTS = {
     "cupy": {
-        **_named(arrays, "asarray", "copyto", "empty", "ndarray"),
+        **_named(arrays, "asarray", "copyto", "empty", "from_dlpack", "ndarray"),
         **arrays.ELEMENTWISE,
         **_named(memory, "get_default_memory_pool"),
     },

@@ -36,6 +36,12 @@ class ndarray:
     def __array__(self, dtype=None, copy=None):
         raise TypeError("A GPU array becomes a NumPy array only through .get().")
 
+    def __dlpack__(self, **options):
+        return self
+
+    def __dlpack_device__(self):
+        return 2, self.device.id
+
     def __len__(self):
         return len(self._values)
 
@@ -161,6 +167,10 @@ def asarray(a):
     result = _new_like(values)
     _queue(lambda: np.copyto(result._values, values))
     return result
+
+
+def from_dlpack(array):
+    return array.__dlpack__(stream=get_current_stream().ptr)
 
 
 def copyto(dst, src, casting="same_kind", where=None):

@@ -23,7 +23,8 @@ def test_gradients(new_backend, problem, spread):
     with new_backend() as backend:
         found = harness.gradients(backend, problem.objective, problem.y, weights, z)
     expected = np.stack(losses.derivatives(problem.objective, problem.y, z, weights), axis=2)
-    assert_close(found, expected, rtol=2.0**-23, atol=2e-14 * weights[:, None, None])
+    rtol = 2.0 ** (1 - losses.bits_kept(problem.objective))
+    assert_close(found, expected, rtol=rtol, atol=2e-14 * weights[:, None, None])
     assert (found[weights > 0, :, 1] > 0).all()
 
 
@@ -42,9 +43,9 @@ def differentiate(loss, z, *constants):
     return np.vectorize(partial(likelihoods.expansion, loss))(z, *constants)
 
 
-def assert_gradients(found, g, h, weights=WEIGHTS[:, None], atol=1e-13):
-    assert_close(found[0], weights * g, rtol=2e-7, atol=atol * weights)
-    assert_close(found[1], weights * h, rtol=2e-7, atol=atol * weights)
+def assert_gradients(found, g, h, weights=WEIGHTS[:, None], atol=1e-13, rtol=2e-7):
+    assert_close(found[0], weights * g, rtol=rtol, atol=atol * weights)
+    assert_close(found[1], weights * h, rtol=rtol, atol=atol * weights)
     assert ((found[1] > 0) == (weights > 0)).all()
 
 
@@ -122,7 +123,7 @@ def test_softmax_with_class_probabilities(new_backend):
         ],
         (2, 0, 1),
     )
-    assert_gradients(found, g, 2 * h)
+    assert_gradients(found, g, 2 * h, rtol=2.0**-19)
 
 
 @cache

@@ -23,14 +23,14 @@ DEFAULTS = {
 G, H, G_ERROR, H_ERROR = range(4)
 
 
-def rounding(values):
-    """The most that each value may move: to float32, and then by one step of fixed point.
+def rounding(values, bits=24):
+    """The most that each value may move: to that many bits, and then by one step of fixed point.
 
     The step leaves 18 bits for the mean size (more with few rows), and 30 for the largest.
     """
     sizes = np.abs(values)
     mean = sizes.sum() / max(np.count_nonzero(sizes), 4096)
-    return sizes * 2.0**-23 + (sizes > 0) * max(mean * 2.0**-18, sizes.max() * 2.0**-30)
+    return sizes * 2.0 ** (1 - bits) + (sizes > 0) * max(mean * 2.0**-18, sizes.max() * 2.0**-30)
 
 
 def audit_model(model, X, y, weights, params, thresholds):
@@ -60,7 +60,8 @@ class _TreeAudit:
     def __init__(self, X, propose, g, h, params):
         self.X, self.params = X, params
         self.thresholds = lambda rows: propose(X, h, rows)
-        self.values = np.column_stack([g, h, rounding(g), rounding(h)])
+        bits = losses.bits_kept(params["objective"])
+        self.values = np.column_stack([g, h, rounding(g, bits), rounding(h, bits)])
         # The product takes a gain this far below a typical row's g^2 / h for noise.
         typical_g = np.abs(g).sum() / max(np.count_nonzero(g), 1)
         self.least_gain = max(params["gamma"], 1e-5 * typical_g**2 / np.median(h[h > 0]))

@@ -67,3 +67,8 @@ def metric(name, objective, y, z, weights):
         "logloss": mean(y * surprise(p) + (1 - y) * surprise(1 - p)),
         "error": mean(np.where(p > 0.5, 1 - y, y)),
     }[name]
+
+
+def bits_kept(objective):
+    """Of a row's g and h: those of float32, or with softmax fewer, to leave room for a weight."""
+    return 20 if objective.startswith("multi:") else 24

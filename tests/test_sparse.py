@@ -1,0 +1,69 @@
+"""A sparse matrix is its dense copy: an absent entry is 0."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import gpuboost as gb
+from tests.models import assert_same_model, fit
+from tests.reference.compare import assert_equal
+
+
+def rows(n_rows=300, n_features=20):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-3, 9, (n_rows, n_features)) * (rng.random((n_rows, n_features)) < 0.3) / 2
+    y, X[::7, 1] = X[:, :4].sum(axis=1), np.nan
+    return X, y
+
+
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+@pytest.mark.parametrize("family", ["array", "matrix"])
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "lil", "dok", "dia", "bsr"])
+def test_every_layout(layout, family):
+    X, y = rows()
+    data, expected = getattr(sparse, f"{layout}_{family}")(X), fit(X, y)
+    for matrix in (gb.DMatrix, gb.QuantileDMatrix):
+        assert_same_model(gb.train({}, matrix(data, y), 5), expected)
+    assert_equal(expected.predict(data), expected.predict(X))
+
+
+def test_samples_weights_slices_and_exact_search():
+    X, y = rows(70_000, 5)
+    weights, data = np.arange(len(y)) % 50, sparse.csr_array(X.astype(np.float32))
+    for params in ({}, {"tree_method": "exact"}):
+        booster = fit(data, y, params, weight=weights)
+        assert_same_model(booster, fit(X, y, params, weight=weights))
+    matrix = gb.DMatrix(data)
+    data.data[:] = 0
+    assert_equal(booster.predict(matrix.slice([5, 0, 5])), booster.predict(X[[5, 0, 5]]))
+    assert booster.predict(data[:0]).shape == (0,)
+
+
+def test_repeated_entries_add_up_and_the_matrix_is_left_alone():
+    X, y = rows()
+    booster = fit(X, y)
+    data = sparse.csr_array(([1, 2, 0], [3, 3, 0], [0, 3]), shape=(1, 20))
+    assert_equal(booster.predict(data), booster.predict(3 * np.eye(20)[[3]]))
+    assert data.indices.tolist() == [3, 3, 0]
+
+
+def test_a_model_may_take_absent_entries_for_missing():
+    X, y = rows()
+    data, holes = sparse.csr_array(X), np.where(X == 0, np.nan, X)
+    data.data[0] = holes[tuple(np.argwhere(X)[0])] = 0  # a stored zero stays one
+    booster = fit(holes, y)
+    booster.model = replace(booster.model, absent_is_missing=True)
+    assert_equal(booster.predict(data), booster.predict(holes))
+    more, expected = (
+        gb.train({}, gb.DMatrix(each, y), 3, xgb_model=booster) for each in (data, holes)
+    )
+    assert_same_model(more, expected)
+    assert more.model.absent_is_missing
+
+
+def test_a_matrix_too_large_to_bin_is_refused():
+    data = sparse.csr_array((10**6, 10**5))
+    with pytest.raises(ValueError, match=r"100,000,000,000 cells.*limit"):
+        fit(data, np.zeros(10**6))
