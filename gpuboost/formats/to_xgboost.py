@@ -133,16 +133,9 @@ def _trees(
     model: Model, forest: Forest, shifts: NDArray[np.float64], lists: xgboost_sets.Lists
 ) -> Iterator[dict[str, Any]]:
     """Each tree's arrays. `shifts` has what to add to each one's values."""
-    members, flipped = xgboost_sets.sets_of(model, forest, lists)
-    roots = np.repeat(forest.roots, forest.sizes)
-    at_flip = np.flatnonzero(forest.has_set)[flipped]
-    order, firsts = np.arange(len(roots)), roots[at_flip] + forest.nodes["left"][at_flip]
-    order[firsts], order[firsts + 1] = firsts + 1, firsts  # each takes its descendants along
-    nodes = forest.nodes.take(order)
-    nodes["missing_left"][order[at_flip]] = 1
-    is_split, has_set = nodes["feature"] >= 0, np.isnan(nodes["threshold"])
-    members = [members[i] for i in (forest.has_set.cumsum()[order[has_set]] - 1).tolist()]
-
+    forest, members = xgboost_sets.with_sets(model, forest, lists)
+    nodes, roots = forest.nodes, np.repeat(forest.roots, forest.sizes)
+    is_split, has_set = nodes["feature"] >= 0, forest.has_set
     places, parents = np.arange(len(nodes)) - roots, np.full(len(nodes), _NO_PARENT)
     for side in (0, 1):
         parents[(roots + nodes["left"])[is_split] + side] = places[is_split]

@@ -1,5 +1,6 @@
 """Categories as XGBoost holds them: a list for each feature, and sets of places in that list."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ MEMBER_LIMIT = 100_000_000  # in all sets together
 # It keeps a bit for each place in each split, so only a model without names gets the larger.
 OWN_PLACES, OWN_PLACES_WITHOUT_NAMES = 2**17, 2**22
 _INT64 = 15  # XGBoost's number for that type
+_SIGNED_ORDER = bytes(byte ^ 128 for byte in range(256))  # XGBoost sorts names as int8
 
 Lists = dict[int, list[Category] | None]  # None for a feature that XGBoost only knew by codes
 
@@ -62,6 +64,8 @@ def block(lists: Lists, n_features: int) -> dict[str, Any]:
             entries.append({"offsets": [], "values": []})
         elif isinstance(categories[0], str):
             texts = [each.encode() for each in categories]
+            keys = [each.translate(_SIGNED_ORDER) for each in texts]
+            orders[-1] = np.array(sorted(range(len(keys)), key=keys.__getitem__))
             offsets = np.cumsum([0, *map(len, texts)])
             entries.append({"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8)})
         else:
@@ -70,14 +74,46 @@ def block(lists: Lists, n_features: int) -> dict[str, Any]:
     return {"enc": entries, "feature_segments": segments, "sorted_idx": np.concatenate(orders)}
 
 
-def sets_of(
-    model: Model, forest: Forest, lists: Lists
-) -> tuple[list[NDArray[np.int32]], NDArray[np.bool_]]:
-    """The codes that each split on categories sends right, and which splits swap their children.
+def with_sets(model: Model, forest: Forest, lists: Lists) -> tuple[Forest, list[NDArray[np.int32]]]:
+    """The trees as XGBoost should have them, and the codes that each of their sets sends right.
 
     XGBoost sends every other code left. So that unseen ones go the way of missing values, a split
-    that sends those right is mirrored. XGBoost's own splits stay as they were.
+    that sends those right is mirrored, unless it was XGBoost's own.
     """
+    if not len(forest.sets):
+        return forest, []
+    members, flipped = _members(model, forest, lists)
+    at_set, nodes = np.flatnonzero(forest.has_set), forest.nodes.copy()
+    left = nodes["left"] + np.repeat(forest.roots, forest.sizes)
+    children = np.stack([left, left + 1], axis=1)
+    children[at_set[flipped]] = children[at_set[flipped], ::-1]
+    nodes["missing_left"][at_set[flipped]] = 1
+    # XGBoost refuses an empty set, as when only out-of-fold statistics went right. Skip its split.
+    is_idle = np.zeros(len(nodes), bool)
+    is_idle[at_set] = [len(each) == 0 for each in members]
+
+    is_split, levels, level = nodes["feature"] >= 0, [], forest.roots
+    while len(level):
+        while is_idle[level].any():
+            level = np.where(is_idle[level], children[level, 0], level)
+        levels.append(level)
+        level = children[level[is_split[level]]].ravel()
+    for level, below in reversed(list(pairwise(levels))):  # SHAP needs covers that add up
+        nodes["cover"][level[is_split[level]]] = nodes["cover"][below].reshape(-1, 2).sum(axis=1)
+
+    kept = np.concatenate(levels)
+    trees = np.repeat(np.arange(len(forest)), forest.sizes)[kept]
+    kept = kept[trees.argsort(kind="stable")]
+    result, is_split = Forest(nodes.take(kept), np.bincount(trees)), is_split[kept]
+    before = is_split.cumsum() - is_split
+    result.nodes["left"] = is_split * (2 * (before - before[result.roots].repeat(result.sizes)) + 1)
+    return result, [members[i] for i in at_set.searchsorted(kept[result.has_set]).tolist()]
+
+
+def _members(
+    model: Model, forest: Forest, lists: Lists
+) -> tuple[list[NDArray[np.int32]], NDArray[np.bool_]]:
+    """The codes that each split on categories sends right once mirrored, and which ones are."""
     right = exporting.codes_going_right(forest)
     takes_codes = np.array([each.takes_codes for each in forest.encodings], bool)
     flipped = right[:, 0] & ~takes_codes[forest.sets["encoding"]]
