@@ -16,7 +16,7 @@ from gpuboost.devices import open_backend
 from gpuboost.files import write_atomically
 from gpuboost.forest import Forest, Model
 from gpuboost.formats import ModelSource as ModelSource
-from gpuboost.formats import native
+from gpuboost.formats import native, to_onnx, to_xgboost, xgboost_config
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix
 from gpuboost.notes import Notes, notes_of, with_notes
@@ -269,15 +269,34 @@ class Booster(Notes):
         types = ["c" if i in categorical else "q" for i in range(self.num_features())]
         return types if categorical else None
 
+    def save_config(self) -> str:
+        """The parameters as JSON, laid out as XGBoost's."""
+        return xgboost_config.dumps(self.model, self._settings)
+
+    def load_config(self, config: str) -> None:
+        """Takes the device, threads and metrics. A model's other parameters are in its file."""
+        self.set_param(xgboost_config.loads(config))
+
     def save_raw(self, raw_format: str = "json") -> bytearray:
-        """The bytes of the model file."""
-        if raw_format != "json":
-            raise ValueError(f'raw_format must be "json", but is {raw_format!r}.')
+        """The bytes of the model file, which is JSON whichever of XGBoost's formats is named."""
+        if raw_format not in ("json", "ubj"):
+            raise ValueError(f'raw_format must be "json" or "ubj", but is {raw_format!r}.')
         return bytearray(native.dumps(self.model))
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Writes the model file. If that fails, an earlier file of that name is left whole."""
         write_atomically(fname, native.dumps(self.model))
+
+    def to_xgboost(self, path: str | os.PathLike[str], *, strict: bool = True) -> None:
+        """Writes JSON that XGBoost loads. What it would only approximate is an error.
+
+        With `strict=False` that is a warning instead. docs/exporting.md lists the cases.
+        """
+        write_atomically(path, to_xgboost.dumps(self.model, strict))
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Writes an ONNX graph from raw values to predictions. This needs the package `onnx`."""
+        write_atomically(path, to_onnx.dumps(self.model))
 
     def load_model(self, fname: ModelSource) -> None:
         """Loads a path, bytes or an `xgboost.Booster`. If that fails, nothing changes."""

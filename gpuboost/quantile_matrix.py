@@ -87,7 +87,7 @@ class QuantileDMatrix(Borrowed):
         if backend.device == self._backend.device:
             return bins
         copy = backend.upload(self._backend.download(bins.by_column))
-        return Bins(bins.columns, bins.n_rows, copy)
+        return Bins(bins.columns, bins.n_rows, copy, crowded=bins.crowded)
 
     def bins_like(self, backend: Backend, columns: Columns) -> Bins:
         if columns is self._bins.columns:

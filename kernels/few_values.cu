@@ -7,10 +7,25 @@ __device__ inline double finite_value(double x) {
   return clamp(x, -kLargest, kLargest);
 }
 
-// A threshold with below < threshold <= above.
+// The next float32 above x, which is not +infinity.
+__device__ inline float float_above(float x) {
+  const int bits = __float_as_int(x + 0.0f);
+  return __int_as_float(bits + (bits < 0 ? -1 : 1));
+}
+
+// The least float64 that rounds to the float32 t.
+__device__ inline double boundary_of(float t) {
+  const double tie = (greater<double>(-float_above(-t), -0x1p128) + lesser<double>(t, 0x1p128)) / 2;
+  return (float)tie == t ? tie : from_bits(bits_of(tie) + (tie < 0 ? -1 : 1));
+}
+
+// A threshold with below < threshold <= above. The twin of `midway` in data/rounding.py, which says why it is the
+// boundary nearest to the midpoint, unless the gap has none or the midpoint is a small float32.
 __device__ inline double midway(double below, double above) {
-  const double middle = below / 2 + above / 2;
-  return (middle > below ? middle : above) + 0.0;  // which turns -0.0 into 0.0
+  const double half = below / 2 + above / 2, middle = (half > below ? half : above) + 0.0;  // which turns -0.0 into 0.0
+  const float low = (float)below, nearest = (float)middle, high = (float)above;
+  if (low == high || (nearest == middle && magnitude(middle) < 0x1p23)) return middle;
+  return boundary_of(nearest == low || (nearest < middle && nearest != high) ? float_above(nearest) : nearest);
 }
 
 // bin_values[c][bin] = the value of any one of the bin's rows. Then, launched again with `is_mixed`:

@@ -32,6 +32,7 @@ class Bins:
     n_rows: int
     by_column: Buffer
     values: Buffer | None = None  # only trees that split between raw values need these
+    crowded: frozenset[int] = frozenset()  # from the cuts, for the model's field of that name
 
     @classmethod
     def allocate(cls, backend: Backend, columns: Columns, n_rows: int) -> "Bins":
@@ -167,7 +168,7 @@ def cut_and_bin(
             replace(bins, columns=columns) if fits else Bins.allocate(backend, columns, bins.n_rows)
         )
         Binner(backend, bins, table).fill()
-    return bins
+    return replace(bins, crowded=frozenset(i for i, each in enumerate(cuts) if each.is_crowded))
 
 
 def _columns(cuts: Sequence[FeatureCuts], found: Mapping[int, tuple[Encoding, Any]]) -> Columns:

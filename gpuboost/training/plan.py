@@ -160,6 +160,7 @@ class Plan:
             needs_base_margin=train.data.base_margin is not None,
             times=dict(schema.times or {}),
             absent_is_missing=schema.absent_is_missing,
+            crowded=bins.crowded,
         )
         if earlier is not None:
             predictor, matrices = Predictor(earlier), self._matched.values()

@@ -2,11 +2,26 @@
 
 import numpy as np
 
+LARGEST = np.finfo(np.float64).max
+
+
+@np.errstate(over="ignore")
+def between(below, above):
+    """The midpoints. One that is not a small float32 moves to where float32's rounding changes."""
+    middle = below / 2 + above / 2
+    middle = np.where(middle > below, middle, above)
+    low, near, high = (each.astype(np.float32) for each in (below, middle, above))
+    goes_up = (near == low) | ((near < middle) & (near != high))
+    other = np.nextafter(near, np.where(goes_up, np.inf, -np.inf).astype(np.float32))
+    tie = np.array([near, other], float).clip(-(2.0**128), 2.0**128).mean(axis=0)
+    tie = np.where(tie.astype(np.float32) < np.maximum(near, other), np.nextafter(tie, np.inf), tie)
+    return np.where((low == high) | ((near == middle) & (np.abs(middle) < 2**23)), middle, tie)
+
 
 def midpoints(values):
     """A threshold in every gap between distinct values."""
-    distinct = np.unique(values[~np.isnan(values)]).astype(np.float64)
-    return (distinct[:-1] + distinct[1:]) / 2
+    distinct = np.unique(values[~np.isnan(values)]).astype(np.float64).clip(-LARGEST, LARGEST)
+    return between(distinct[:-1], distinct[1:])
 
 
 def bin_table(X, thresholds):

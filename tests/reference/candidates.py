@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LARGEST = np.finfo(np.float64).max
+from tests.reference.binning import LARGEST, between
 
 
 def cuts(x, h, n_buckets, n_distinct):
@@ -10,9 +10,7 @@ def cuts(x, h, n_buckets, n_distinct):
     x = x.astype(np.float64).clip(-LARGEST, LARGEST)
     present = (h > 0) & ~np.isnan(x)
     values, inverse = np.unique(x[present], return_inverse=True)
-    below, above = values[:-1], values[1:]
-    middle = below / 2 + above / 2
-    middle = np.where(middle > below, middle, above)
+    middle = between(values[:-1], values[1:])
     if len(middle) == 0 or min(np.count_nonzero(h), n_distinct) <= n_buckets:
         return middle
     mass = np.bincount(inverse, h[present])
