@@ -20,7 +20,7 @@ CALLS = 100  # of one row each
 
 
 def _table(n_rows: int, scale: float, as_frame: bool) -> tuple[Any, Any]:
-    """Features and a noisy amount. A frame's first four columns are categories, as XGBoost needs."""
+    """Features and a noisy amount. A frame's first four columns are categorical."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((max(200, int(n_rows * scale)), FEATURES), np.float32)
     amount = X[:, 0] + X[:, 4] * X[:, 5] + np.sin(3 * X[:, 6]) + rng.standard_normal(len(X))

@@ -49,7 +49,7 @@ FIT, HELD = slice(300), slice(300, None)
 
 
 class RankerOfAnyRows(gb.GPUBoostRanker):
-    """The checks give no queries, and their weights are for rows, where a ranker's are for queries."""
+    """The checks give no queries, and weigh rows where a ranker weighs queries."""
 
     def fit(self, X, y, sample_weight=None):
         rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X)))
@@ -245,6 +245,7 @@ def scale_area():
         (StandardScaler(), NUMBERS.to_numpy()),
         (StandardScaler().set_output(transform="pandas"), NUMBERS),
         (StandardScaler().set_output(transform="polars"), pl.from_pandas(NUMBERS)),
+        (StandardScaler().set_output(transform="pandas"), NUMBERS.to_numpy()),
         (SimpleImputer(), NUMBERS.mask(NUMBERS > 190)),
         (SimpleImputer(), NUMBERS.mask(NUMBERS > 80).to_numpy()),
         (scale_area().set_output(transform="pandas"), FRAME),

@@ -173,12 +173,7 @@ class Estimator(Settings):
     def _matrix_like(self, schema: Schema, given: Arguments, what: str) -> Borrowed:
         """Columns are matched first, since `feature_types` goes by the training data's order."""
         table = read_like(given["data"], self.missing, schema, what)
-        return Borrowed(
-            **given | {"data": table.source},
-            missing=self.missing,
-            feature_names=table.names,
-            feature_types=self.feature_types,
-        )
+        return Borrowed(**given | {"data": table}, feature_types=self.feature_types)
 
     def _adopt(self, booster: Booster, scores: dict[str, Any], are_strings: bool = True) -> None:
         self.booster_, self.evals_result_, self._names_are_strings = booster, scores, are_strings

@@ -1,4 +1,4 @@
-"""The evaluation sets of a fit: gathering their arguments, and catching one that a Pipeline missed."""
+"""A fit's evaluation sets: gathering their arguments, and catching one that missed a Pipeline."""
 
 import sys
 import traceback
@@ -42,14 +42,14 @@ def validation_set(X: Any, y: Any, **others: Any) -> list[Arguments]:
 
 
 def require_transformed(X: Any, held_out: Any) -> None:
-    """Raises if `held_out` is like what a Pipeline was given, and unlike the X that it made of that.
+    """Raises if `held_out` is like a Pipeline's input, and unlike the X that it made of that.
 
     A Pipeline tells its last step nothing, so only the call stack shows that there is one.
     """
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_code.co_qualname == "Pipeline.fit":
             is_raw = False
-            with suppress(ValueError, TypeError):  # what a Pipeline takes need not be a table
+            with suppress(Exception):  # a Pipeline's input may be any object
                 is_raw = _is_raw(*map(_sample, (frame.f_locals.get("X"), X, held_out)))
             if is_raw:
                 raise ValueError(
@@ -70,7 +70,8 @@ def _is_raw(raw: Table, seen: Table, held_out: Table) -> bool:
         return True
     if not held_out.n_rows or (raw.n_features != held_out.n_features and not held_out.names):
         return False
-    columns = [_numbers(table, by_name=bool(seen.names)) for table in (raw, seen, held_out)]
+    by_name = bool(seen.names and held_out.names)
+    columns = [_numbers(table, by_name) for table in (raw, seen, held_out)]
     shared = [name for name in columns[2] if all(name in each for each in columns)]
     to_raw, to_seen = (
         np.array([_distance(each[name], columns[2][name]) for name in shared])
