@@ -243,3 +243,10 @@ def test_exports_run_in_their_own_tools():
     session = onnxruntime.InferenceSession("out.onnx")
     [found] = session.run(None, {session.get_inputs()[0].name: NUMBERS})
     assert np.allclose(found.ravel(), expected, atol=1e-5)
+
+
+def test_an_approximate_export_must_be_asked_for():
+    gb.train({}, gb.DMatrix(NUMBERS, LEVELS, missing=-9), 1).save_model("model.json")
+    assert "--no-strict" in fail("export model.json -o out.json")
+    assert succeed("export model.json -o out.json --no-strict").stderr.startswith("Warning: ")
+    assert xgboost.Booster(model_file="out.json").num_boosted_rounds() == 1

@@ -1,5 +1,8 @@
 """The `gpuboost` command. Each subcommand has a module of its own."""
 
+import atexit
+import gc
+
 import typer
 
 from gpuboost.cli import demo, doctor, export, predict, train
@@ -14,3 +17,5 @@ app = typer.Typer(
 
 for _command in (train.train, predict.predict, export.export, demo.demo, doctor.doctor):
     app.command()(reporting_errors(_command))
+
+atexit.register(gc.freeze)  # a last search for garbage would take a tenth of a short command

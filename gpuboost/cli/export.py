@@ -25,6 +25,9 @@ def export(
     format: Annotated[
         Format | None, typer.Option(help="By default onnx for .onnx, and xgboost for .json.")
     ] = None,
+    strict: Annotated[
+        bool, typer.Option(help="Refuse a model that XGBoost would only approximate.")
+    ] = True,
     quiet: options.Quiet = False,
 ) -> None:
     """Write a model for ONNX Runtime or XGBoost."""
@@ -34,12 +37,17 @@ def export(
             f"The name {output} ends in neither .onnx nor .json. "
             "Pass --format onnx or --format xgboost."
         )
+    if format == Format.XGBOOST and output.lower().endswith(".ubj"):
+        raise ValueError("XGBoost would take a .ubj file for UBJSON, but this is JSON. Use .json.")
     destinations.check([output], [model])
     booster = Booster(model_file=model)
     if format == Format.ONNX:
         booster.to_onnx(output)
     else:
-        booster.to_xgboost(output)
+        try:
+            booster.to_xgboost(output, strict=strict)
+        except ValueError as error:
+            raise ValueError(str(error).replace("strict=False", "--no-strict")) from None
     reader = "ONNX Runtime" if format == Format.ONNX else "XGBoost"
     console = destinations.console_beside([output], quiet)
     console.print(f"Wrote {harmless(output)} for {reader}.", soft_wrap=True)
