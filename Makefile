@@ -6,7 +6,7 @@ PREPARE := $(PYTHON) -m scripts.environment
 RUN := .venv/bin/python -m
 RUN_WITH_PEERS := .venv-bench/bin/python -m
 
-.PHONY: help demo doctor test lint bench bench-quick bench-features gpu-check
+.PHONY: help demo doctor test lint bench bench-quick bench-features bench-uses gpu-check
 .NOTPARALLEL: # the targets share an environment
 
 help: ## List the targets
@@ -41,6 +41,10 @@ bench-quick: ## The same, in its quick mode
 bench-features: ## Time each feature of training beside XGBoost
 	@$(PREPARE) bench
 	$(RUN_WITH_PEERS) benchmarks.features $(ARGS)
+
+bench-uses: ## Time tables, estimators, commands and model files beside XGBoost
+	@$(PREPARE) bench
+	$(RUN_WITH_PEERS) benchmarks.uses $(ARGS)
 
 gpu-check: ## Run all that needs a GPU within 9 minutes, and write the results to OUT=folder
 	@$(PYTHON) -m scripts.gpu_check "$(OUT)"

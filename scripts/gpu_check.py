@@ -21,6 +21,7 @@ _NEEDED = (
     "hypothesis",
     "narwhals",
     "pip",
+    "pyarrow",
     "pytest",
     "rich",
     "scikit_build_core",

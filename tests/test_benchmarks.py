@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks import cases, features, fit, libraries, profile, tables
+from benchmarks import cases, features, fit, libraries, profile, tables, uses
 from gpuboost.backend import abi
 
 
@@ -39,3 +39,12 @@ def test_every_feature_case_runs_and_scores_about_as_xgboost_does(tmp_path, monk
     assert all(each.keys() == {"gpuboost", "xgboost"} for each in results.values())
     for name in ("exact", "lossguide, 31 leaves", "count:poisson", "survival:cox", "cv"):
         assert results[name]["gpuboost"][1] == pytest.approx(results[name]["xgboost"][1], rel=0.01)
+
+
+@pytest.mark.parametrize("group", uses.GROUPS)
+def test_every_use_runs(group, tmp_path, monkeypatch):
+    pytest.importorskip("xgboost")
+    monkeypatch.setattr(uses, "best_time", lambda call, _: (1.0, call()))
+    out = tmp_path / "results.json"
+    uses.main([group, "--scale", "0.01", "--json", str(out)])
+    assert list(json.loads(out.read_text())) == [name for name, _ in uses.cases(group)]
