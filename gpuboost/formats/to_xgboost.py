@@ -133,7 +133,7 @@ def _trees(
     model: Model, forest: Forest, shifts: NDArray[np.float64], lists: xgboost_sets.Lists
 ) -> Iterator[dict[str, Any]]:
     """Each tree's arrays. `shifts` has what to add to each one's values."""
-    forest, members = xgboost_sets.with_sets(model, forest, lists)
+    forest, members, set_sizes = xgboost_sets.with_sets(model, forest, lists)
     nodes, roots = forest.nodes, np.repeat(forest.roots, forest.sizes)
     is_split, has_set = nodes["feature"] >= 0, forest.has_set
     places, parents = np.arange(len(nodes)) - roots, np.full(len(nodes), _NO_PARENT)
@@ -153,8 +153,7 @@ def _trees(
         "split_type": has_set.view(np.uint8),
         "sum_hessian": _single(nodes["cover"]),
     }
-    set_places, set_sizes = places[has_set], np.array([len(each) for each in members], np.int64)
-    set_starts = np.append(0, set_sizes.cumsum())
+    set_places, set_starts = places[has_set], np.append(0, set_sizes.cumsum())
     bounds = np.append(0, forest.sizes.cumsum())
     set_bounds = np.append(0, has_set.cumsum())[bounds]
     has_infinity = np.logical_or.reduceat(np.isinf(thresholds), forest.roots).tolist()
@@ -165,7 +164,7 @@ def _trees(
             wide = tree["split_conditions"].astype(np.float64)
             tree["split_conditions"] = wide.clip(-_INFINITY, _INFINITY)
         yield tree | {
-            "categories": np.concatenate(members[first:last]) if last > first else [],
+            "categories": members[set_starts[first] : set_starts[last]],
             "categories_nodes": set_places[first:last],
             "categories_segments": set_starts[first:last] - set_starts[first],
             "categories_sizes": set_sizes[first:last],

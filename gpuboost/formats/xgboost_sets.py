@@ -1,5 +1,6 @@
 """Categories as XGBoost holds them: a list for each feature, and sets of places in that list."""
 
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ MEMBER_LIMIT = 100_000_000  # in all sets together
 # Whole numbers below these are their own places, so that XGBoost also takes them in an array.
 # It keeps a bit for each place in each split, so only a model without names gets the larger.
 OWN_PLACES, OWN_PLACES_WITHOUT_NAMES = 2**17, 2**22
+_BATCH = 2**22  # pairs of a split and a category, at once
 _INT64 = 15  # XGBoost's number for that type
 _SIGNED_ORDER = bytes(byte ^ 128 for byte in range(256))  # XGBoost sorts names as int8
 
@@ -74,28 +76,52 @@ def block(lists: Lists, n_features: int) -> dict[str, Any]:
     return {"enc": entries, "feature_segments": segments, "sorted_idx": np.concatenate(orders)}
 
 
-def with_sets(model: Model, forest: Forest, lists: Lists) -> tuple[Forest, list[NDArray[np.int32]]]:
-    """The trees as XGBoost should have them, and the codes that each of their sets sends right.
+def with_sets(
+    model: Model, forest: Forest, lists: Lists
+) -> tuple[Forest, NDArray[np.int32], NDArray[np.int64]]:
+    """The trees as XGBoost should have them, the codes that their sets send right, and how many.
 
     XGBoost sends every other code left. So that unseen ones go the way of missing values, a split
     that sends those right is mirrored, unless it was XGBoost's own.
     """
-    if not len(forest.sets):
-        return forest, []
-    members, flipped = _members(model, forest, lists)
+    right = exporting.codes_going_right(forest)
+    takes_codes = np.array([each.takes_codes for each in forest.encodings], bool)
+    flipped = right[:, 0] & ~takes_codes[forest.sets["encoding"]]
+    right ^= flipped[:, None]
+    sizes = np.zeros(len(right), np.int64)
+    for (place, column), splits in exporting.splits_by_column(forest).items():
+        counts = np.bincount(forest.encodings[place].codes[column])
+        sizes[splits] = right[splits, : len(counts)] @ counts
+    if sizes.sum() > MEMBER_LIMIT:
+        worst = np.bincount(forest.nodes["feature"][forest.has_set], sizes).argmax()
+        exporting.refuse(
+            "XGBoost",
+            f"Its splits would list {sizes.sum():,} categories, most of them of "
+            f"{exporting.named(model, [int(worst)])}, and the limit is {MEMBER_LIMIT:,}. "
+            "Use ONNX, or merge rare categories.",
+        )
+    # XGBoost refuses an empty set, as when only out-of-fold statistics went right.
+    if flipped.any() or not sizes.all():
+        forest, kept = _rearranged(forest, flipped, sizes == 0)
+        right, sizes = right[kept], sizes[kept]
+    return forest, _members(forest, lists, right, sizes), sizes
+
+
+def _rearranged(
+    forest: Forest, flipped: NDArray[np.bool_], skipped: NDArray[np.bool_]
+) -> tuple[Forest, NDArray[np.intp]]:
+    """Some sets swap their children, and then some give way to the left one. Also the sets kept."""
     at_set, nodes = np.flatnonzero(forest.has_set), forest.nodes.copy()
-    left = nodes["left"] + np.repeat(forest.roots, forest.sizes)
-    children = np.stack([left, left + 1], axis=1)
+    children = (nodes["left"] + np.repeat(forest.roots, forest.sizes))[:, None] + [0, 1]
     children[at_set[flipped]] = children[at_set[flipped], ::-1]
     nodes["missing_left"][at_set[flipped]] = 1
-    # XGBoost refuses an empty set, as when only out-of-fold statistics went right. Skip its split.
-    is_idle = np.zeros(len(nodes), bool)
-    is_idle[at_set] = [len(each) == 0 for each in members]
+    is_split, is_skipped = nodes["feature"] >= 0, np.zeros(len(nodes), bool)
+    is_skipped[at_set] = skipped
 
-    is_split, levels, level = nodes["feature"] >= 0, [], forest.roots
+    levels, level = [], forest.roots
     while len(level):
-        while is_idle[level].any():
-            level = np.where(is_idle[level], children[level, 0], level)
+        while is_skipped[level].any():
+            level = np.where(is_skipped[level], children[level, 0], level)
         levels.append(level)
         level = children[level[is_split[level]]].ravel()
     for level, below in reversed(list(pairwise(levels))):  # SHAP needs covers that add up
@@ -104,45 +130,27 @@ def with_sets(model: Model, forest: Forest, lists: Lists) -> tuple[Forest, list[
     kept = np.concatenate(levels)
     trees = np.repeat(np.arange(len(forest)), forest.sizes)[kept]
     kept = kept[trees.argsort(kind="stable")]
-    result, is_split = Forest(nodes.take(kept), np.bincount(trees)), is_split[kept]
+    nodes, is_split, sizes = nodes.take(kept), is_split[kept], np.bincount(trees)
     before = is_split.cumsum() - is_split
-    result.nodes["left"] = is_split * (2 * (before - before[result.roots].repeat(result.sizes)) + 1)
-    return result, [members[i] for i in at_set.searchsorted(kept[result.has_set]).tolist()]
+    nodes["left"] = is_split * (2 * (before - before[sizes.cumsum() - sizes].repeat(sizes)) + 1)
+    sets = at_set.searchsorted(kept[forest.has_set[kept]])
+    return Forest(nodes, sizes, forest.sets.take(sets), forest.encodings), sets
 
 
 def _members(
-    model: Model, forest: Forest, lists: Lists
-) -> tuple[list[NDArray[np.int32]], NDArray[np.bool_]]:
-    """The codes that each split on categories sends right once mirrored, and which ones are."""
-    right = exporting.codes_going_right(forest)
-    takes_codes = np.array([each.takes_codes for each in forest.encodings], bool)
-    flipped = right[:, 0] & ~takes_codes[forest.sets["encoding"]]
-    right ^= flipped[:, None]
-    groups = exporting.splits_by_column(forest)
-
-    counts = dict.fromkeys(model.categorical, 0)
-    for (place, column), splits in groups.items():
+    forest: Forest, lists: Lists, right: NDArray[np.bool_], sizes: NDArray[np.int64]
+) -> NDArray[np.int32]:
+    """XGBoost's codes for the categories that go right, one set after another."""
+    members, starts = np.empty(sizes.sum(), np.int32), sizes.cumsum() - sizes
+    places = cache(lambda each: _places(each.categories, lists.get(each.feature)))
+    for (place, column), splits in exporting.splits_by_column(forest).items():
         encoding = forest.encodings[place]
-        sizes = np.bincount(encoding.codes[column], minlength=right.shape[1])
-        counts[encoding.feature] += int(right[splits].sum(axis=0) @ sizes)
-    if (total := sum(counts.values())) > MEMBER_LIMIT:
-        worst = exporting.named(model, [max(counts, key=counts.__getitem__)])
-        exporting.refuse(
-            "XGBoost",
-            f"Its splits would list {total:,} categories, most of them of {worst}, and the limit "
-            f"is {MEMBER_LIMIT:,}. Use ONNX, or merge rare categories.",
-        )
-
-    places: dict[int, NDArray[np.int32]] = {}
-    members = [np.empty(0, np.int32)] * len(right)
-    for (place, column), splits in groups.items():
-        encoding = forest.encodings[place]
-        if place not in places:
-            places[place] = _places(encoding.categories, lists.get(encoding.feature))
-        codes = encoding.codes[column].astype(np.intp)
-        for split in splits.tolist():
-            members[split] = places[place][right[split][codes]]
-    return members, flipped
+        for some in np.array_split(splits, 1 + len(splits) * len(encoding.categories) // _BATCH):
+            is_member, counts = right[some].take(encoding.codes[column], axis=1), sizes[some]
+            found = np.broadcast_to(places(encoding), is_member.shape)[is_member]
+            moves = starts[some] - (counts.cumsum() - counts)
+            members[np.arange(len(found)) + moves.repeat(counts)] = found
+    return members
 
 
 def _places(categories: list[Category], listed: list[Category] | None) -> NDArray[np.int32]:
