@@ -106,6 +106,7 @@ FIRST, *OTHERS = MODEL.forest.encodings
         ({"sets": MODEL.forest.sets[:-1]}, "NaN, and no set"),
         ({"sets": np.tile(MODEL.forest.sets, 2)}, "belongs to no node"),
         ({"encodings": ()}, "has no encoding"),
+        ({"encodings": (replace(FIRST, reads="codes"), *OTHERS)}, "code is out of range"),
         ({"encodings": (replace(FIRST, feature=1), *OTHERS)}, "of another feature"),
         ({"encodings": (replace(FIRST, codes=FIRST.codes[:, 1:]), *OTHERS)}, "needs a code"),
         ({"encodings": (replace(FIRST, codes=FIRST.codes.repeat(17, 0)), *OTHERS)}, "1 to 16"),

@@ -12,6 +12,7 @@ from gpuboost.forest import DEEPEST, ENCODING_COLUMNS, READS, Encoding, Forest
 FILE_LIMIT = 2**34  # bytes
 NESTING_LIMIT = 32  # of lists and objects within each other
 CODES_LIMIT = 2**28  # bytes for all the encodings of a model from XGBoost
+CODE_END = 2**24  # XGBoost's codes are float32
 TOO_DEEP = f"a tree is deeper than the limit, {DEEPEST:,}"
 
 
@@ -40,6 +41,11 @@ def _check_encoding(encoding: Encoding, n_features: int) -> None:
     expect(
         n_columns >= 1 and (n_columns <= ENCODING_COLUMNS or len(encoding.categories) >= 255),
         f"an encoding of few categories must have 1 to {ENCODING_COLUMNS} columns",
+    )
+    expect(
+        not encoding.takes_codes
+        or all(type(each) is int and 0 <= each < CODE_END for each in encoding.categories),
+        "a category's code is out of range",
     )
     keys = [(isinstance(each, str), each) for each in encoding.categories]
     expect(

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.forest import SET, UNNAMED, Category, Encoding, Forest
-from gpuboost.formats.checks import CODES_LIMIT, expect
+from gpuboost.formats.checks import CODE_END, CODES_LIMIT, expect
 from gpuboost.formats.from_xgboost.trees import Trees, whole_numbers
 
 Whole = NDArray[np.int64]
 
-_CODE_END = 2**24  # XGBoost's codes are float32
 _MOST_NAMED = 255 - UNNAMED  # codes that one column can tell apart
 _SETS_EACH = 7  # past that, a column's code has a bit for each of this many sets
 _UNSIGNED_BITS = {12: 16, 14: 32, 16: 64}  # by XGBoost's number for the type; UBJSON lacks these
@@ -28,6 +27,7 @@ def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ..
     own_sets, own_members = _by_value(features), _by_value(features[owners])
     typed = {feature for feature, kind in enumerate(types) if kind == "c"}
     sets, encodings, room = np.zeros(len(features), SET), [], CODES_LIMIT
+    ranks = np.empty(len(features), np.int64)  # of each set among its feature's
     for place, feature in enumerate(sorted(typed | own_sets.keys())):
         levels = _levels(names[feature], version) if len(names) else []
         own, its = own_sets.get(feature, none), own_members.get(feature, none)
@@ -35,10 +35,10 @@ def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ..
             codes = np.full((1, len(levels)), UNNAMED, np.uint8)
             encodings.append(_encoding(feature, levels, none, codes))
             continue
-        named, inverse = np.unique(members[its], return_inverse=True)
+        ranks[own], named = np.arange(len(own)), _distinct(np.sort(members[its]))
         expect(not levels or (named < len(levels)).all(), "a split has a category with no name")
         pack = _one_column if len(named) <= _MOST_NAMED else _many_columns
-        columns, right, marks = pack(len(own), own.searchsorted(owners[its]), inverse)
+        columns, right, marks = pack(len(own), ranks[owners[its]], named.searchsorted(members[its]))
         n_columns = columns.max(initial=0) + 1
         room -= n_columns * len(levels or named)
         expect(
@@ -48,7 +48,8 @@ def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ..
         )
         codes = np.full((n_columns, len(levels or named)), UNNAMED, np.uint8)
         column, category, amount = marks
-        np.add.at(codes, (column, named[category] if levels else category), amount.astype(np.uint8))
+        cells = column * codes.shape[1] + (named[category] if levels else category)
+        np.add.at(codes.ravel(), cells, amount.astype(np.uint8))
         sets["encoding"][own], sets["column"][own], sets["right"][own] = place, columns, right
         encodings.append(_encoding(feature, levels, named, codes))
     return replace(forest, sets=sets, encodings=tuple(encodings))
@@ -57,8 +58,13 @@ def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ..
 def _by_value(values: NDArray[np.integer]) -> dict[int, Whole]:
     """The places of each value, ascending."""
     order = values.argsort(kind="stable")
-    found, starts = np.unique(values[order], return_index=True)
-    return dict(zip(found.tolist(), np.split(order, starts)[1:], strict=True))
+    found = _distinct(ordered := values[order])
+    return dict(zip(found.tolist(), np.split(order, ordered.searchsorted(found))[1:], strict=True))
+
+
+def _distinct(ordered: NDArray[Any]) -> NDArray[Any]:
+    found: NDArray[Any] = ordered[np.diff(ordered, prepend=-1) > 0]
+    return found
 
 
 def _members(trees: Trees) -> tuple[Whole, Whole]:
@@ -76,7 +82,7 @@ def _members(trees: Trees) -> tuple[Whole, Whole]:
         and (starts + (lengths.cumsum() - lengths).repeat(counts) == sizes.cumsum() - sizes).all(),
         "the lists of categories do not fit their nodes",
     )
-    expect(((codes >= 0) & (codes < _CODE_END)).all(), "a category's code is out of range")
+    expect(((codes >= 0) & (codes < CODE_END)).all(), "a category's code is out of range")
     has_set, places = trees.forest.has_set, trees.places[nodes + trees.roots.repeat(counts)]
     is_used = (places >= 0) & has_set[places]  # pruning can leave a list behind
     expect(
@@ -84,9 +90,8 @@ def _members(trees: Trees) -> tuple[Whole, Whole]:
         "a split on categories needs one list of them",
     )
     owners = (has_set.cumsum() - 1)[places].repeat(sizes)
-    pairs = np.sort((owners * _CODE_END + codes)[is_used.repeat(sizes)], kind="stable")
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-    return pairs // _CODE_END, pairs % _CODE_END
+    pairs = _distinct(np.sort((owners * CODE_END + codes)[is_used.repeat(sizes)], kind="stable"))
+    return pairs // CODE_END, pairs & CODE_END - 1
 
 
 # Each of these takes pairs of a set and a named category, both counted from 0. It gives each set's

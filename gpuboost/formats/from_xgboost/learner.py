@@ -107,7 +107,8 @@ def _objective_parameters(stored: dict[str, Any]) -> dict[str, Any]:
 
 def _training_parameters(config: dict[str, Any]) -> dict[str, Any]:
     """Those that gpuboost has, and whose values it can take. They change no prediction."""
-    booster, found = config["gradient_booster"], {}
+    booster = config["gradient_booster"]
+    found: dict[str, Any] = {}
     given = booster.get("tree_train_param", {}) | {
         "tree_method": booster["gbtree_train_param"]["tree_method"].replace("auto", "hist"),
         "random_state": config["generic_param"]["seed"],
