@@ -1,12 +1,16 @@
 """From class labels to a model, and from its outputs back to classes, without scikit-learn."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuboost import params as parameters
 from gpuboost.data.classes import are_class_probabilities, find_classes, has_columns, shape_of
+from gpuboost.data.labels import check_weights, per_row
 from gpuboost.forest import Model
 from gpuboost.matrix import Borrowed
 from gpuboost.objectives import find_objective
@@ -54,6 +58,49 @@ def _classes_to_fit(y: Any, earlier: Model | None) -> NDArray[Any]:
     if earlier is not None and found.dtype.kind in "iuf" and {*found} < {*classes_of(earlier)}:
         return classes_of(earlier)
     return found
+
+
+def weigh_classes(
+    class_weight: Any, classes: NDArray[Any], parts: Sequence[dict[str, Any]]
+) -> None:
+    """Multiplies each part's "weight" by that of its "label", a class's number.
+
+    The first part is for training.
+    """
+    factors = _class_factors(class_weight, classes, parts[0])
+    for part in parts:
+        part["weight"] = _weights(part) * factors[part["label"].ravel()]
+
+
+def _weights(part: dict[str, Any]) -> NDArray[Any]:
+    if part["weight"] is None:
+        return np.ones(len(part["label"]))
+    check_weights(weights := per_row(part["weight"], len(part["label"]), "weight"))
+    return weights
+
+
+def _class_factors(
+    given: Any, classes: NDArray[Any], training: dict[str, Any]
+) -> NDArray[np.float64]:
+    if isinstance(given, str) and given == "balanced":
+        totals = np.bincount(training["label"].ravel(), _weights(training), len(classes))
+        share = math.fsum(totals) / max(np.count_nonzero(totals), 1)
+        return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
+    if not hasattr(given, "items"):
+        raise ValueError(f'class_weight must be "balanced" or a dict by label, but is {given!r}.')
+    amount, labels = parameters.number(0), classes.tolist()
+    factors = {
+        label: parameters.check(f"class_weight[{label!r}]", each, amount)
+        for label, each in given.items()
+    }
+    # A fold may lack a class. But a stray label beside a class without a weight is a misspelling.
+    unlisted, strays = [each for each in labels if each not in factors], factors.keys() - labels
+    if unlisted and strays:
+        raise ValueError(
+            f"class_weight has {min(strays, key=str)!r}, which y lacks, and no weight for y's "
+            f"{unlisted[0]!r}. Use the labels of y, and list them all if a fold may lack one."
+        )
+    return np.array([factors.get(label, 1.0) for label in labels])
 
 
 def classes_of(model: Model) -> NDArray[Any]:

@@ -216,6 +216,13 @@ def test_a_script_gives_xgboosts_results_with_only_the_import_changed(script, tm
         assert_close(np.array(ours, float), np.array(theirs, float), atol=1e-4)
 
 
+def test_an_estimator_exports_to_xgboosts(tmp_path):
+    ours, theirs = XGBClassifier(n_estimators=3).fit(TABLE, KIND), xgboost.XGBClassifier()
+    ours.to_xgboost(tmp_path / "model.json")
+    theirs.load_model(tmp_path / "model.json")
+    assert_close(theirs.predict_proba(TABLE), ours.predict_proba(TABLE), atol=1e-5)
+
+
 def test_xgboosts_names_keep_100_rounds_whatever_the_default_is():
     with mock.patch.dict(DEFAULTS, n_estimators=7):
         assert gb.GPUBoostRegressor(n_estimators=None).get_num_boosting_rounds() == 7

@@ -176,7 +176,7 @@ def test_labels_of_any_library(holder, y):
     assert model.score(FRAME, given) == np.mean(expected.predict(FRAME) == y)
 
 
-@pytest.mark.parametrize("holder", [pd.Series, pl.Series, lambda y: np.array(y, object)])
+@pytest.mark.parametrize("holder", [pd.Series, pl.Series, list, lambda y: np.array(y, object)])
 def test_a_null_or_unseen_label_is_named(holder):
     X, model = np.zeros((12_000, 1)), GPUBoostClassifier(n_estimators=1)
     y = ["a", "b"] * 6000
@@ -247,7 +247,7 @@ def scale_area():
         (StandardScaler().set_output(transform="polars"), pl.from_pandas(NUMBERS)),
         (StandardScaler().set_output(transform="pandas"), NUMBERS.to_numpy()),
         (SimpleImputer(), NUMBERS.mask(NUMBERS > 190)),
-        (SimpleImputer(), NUMBERS.mask(NUMBERS > 80).to_numpy()),
+        (SimpleImputer(), NUMBERS.mask(NUMBERS > 190).to_numpy()),
         (scale_area().set_output(transform="pandas"), FRAME),
     ],
 )

@@ -43,6 +43,8 @@ def _strings(y: Any) -> tuple[NDArray[np.str_], NDArray[np.intp]] | None:
     """The quick way for a column of strings with none missing: its levels, and places in them."""
     import narwhals as nw
 
+    if isinstance(y, list) and y and isinstance(y[0], str):
+        y = np.array(y, object)
     column = nw.from_native(y, allow_series=True, pass_through=True)
     if isinstance(column, nw.Series) and not column.dtype.is_numeric():
         read = series.from_narwhals(column, "y", True)
@@ -83,9 +85,9 @@ def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
 
 
 def shape_of(y: Any) -> tuple[int, ...]:
-    if hasattr(y, "shape"):
-        return tuple(y.shape)
-    return tuple(as_array(y, "y").shape)
+    if isinstance(y, list) and y:
+        return len(y), *np.shape(y[0])
+    return tuple((y if hasattr(y, "shape") else as_array(y, "y")).shape)
 
 
 def has_columns(y: Any) -> bool:

@@ -173,7 +173,7 @@ class Estimator(Settings):
     def _matrix_like(self, schema: Schema, given: Arguments, what: str) -> Borrowed:
         """Columns are matched first, since `feature_types` goes by the training data's order."""
         table = read_like(given["data"], self.missing, schema, what)
-        return Borrowed(**given | {"data": table}, feature_types=self.feature_types)
+        return Borrowed(table, **{name: each for name, each in given.items() if name != "data"})
 
     def _adopt(self, booster: Booster, scores: dict[str, Any], are_strings: bool = True) -> None:
         self.booster_, self.evals_result_, self._names_are_strings = booster, scores, are_strings
@@ -244,6 +244,14 @@ class Estimator(Settings):
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         self.get_booster().save_model(fname)
+
+    def to_xgboost(self, path: str | os.PathLike[str], *, strict: bool = True) -> None:
+        """As `Booster.to_xgboost`."""
+        self.get_booster().to_xgboost(path, strict=strict)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """As `Booster.to_onnx`. A classifier's graph gives labels and probabilities."""
+        self.get_booster().to_onnx(path)
 
     def load_model(self, fname: ModelSource) -> None:
         """Takes the file's trees, and the parameters and `missing` that they were trained with."""

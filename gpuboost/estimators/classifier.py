@@ -1,6 +1,5 @@
 """GPUBoostClassifier."""
 
-import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +11,9 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 
 from gpuboost import classification
-from gpuboost import params as parameters
 from gpuboost.backend import arrays
 from gpuboost.booster import Booster
 from gpuboost.data.classes import encode_classes, has_columns, plain_labels, shape_of
-from gpuboost.data.labels import check_weights, per_row
 from gpuboost.estimators.base import Estimator
 from gpuboost.estimators.held_out import Arguments
 from gpuboost.forest import Model
@@ -63,9 +60,7 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         for part in parts:
             part["label"] = encode_classes(part["label"], classes)
         if self.class_weight is not None:
-            factors = _class_factors(self.class_weight, classes, parts[0])
-            for part in parts:
-                part["weight"] = _weights(part) * factors[part["label"].ravel()]
+            classification.weigh_classes(self.class_weight, classes, parts)
         return classes
 
     def _adopt(self, booster: Booster, scores: dict[str, Any], are_strings: bool = True) -> None:
@@ -128,32 +123,3 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             iteration_range=iteration_range,
         )
         return classification.probabilities(self.booster_.model, arrays.to_host(predicted))
-
-
-def _weights(part: Arguments) -> NDArray[Any]:
-    if part["weight"] is None:
-        return np.ones(len(part["label"]))
-    check_weights(weights := per_row(part["weight"], len(part["label"]), "weight"))
-    return weights
-
-
-def _class_factors(given: Any, classes: NDArray[Any], training: Arguments) -> NDArray[np.float64]:
-    if isinstance(given, str) and given == "balanced":
-        totals = np.bincount(training["label"].ravel(), _weights(training), len(classes))
-        share = math.fsum(totals) / max(np.count_nonzero(totals), 1)
-        return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
-    if not hasattr(given, "items"):
-        raise ValueError(f'class_weight must be "balanced" or a dict by label, but is {given!r}.')
-    amount, labels = parameters.number(0), classes.tolist()
-    factors = {
-        label: parameters.check(f"class_weight[{label!r}]", each, amount)
-        for label, each in given.items()
-    }
-    # A fold may lack a class. But a stray label beside a class without a weight is a misspelling.
-    unlisted, strays = [each for each in labels if each not in factors], factors.keys() - labels
-    if unlisted and strays:
-        raise ValueError(
-            f"class_weight has {min(strays, key=str)!r}, which y lacks, and no weight for y's "
-            f"{unlisted[0]!r}. Use the labels of y, and list them all if a fold may lack one."
-        )
-    return np.array([factors.get(label, 1.0) for label in labels])

@@ -79,6 +79,8 @@ def _is_raw(raw: Table, seen: Table, held_out: Table) -> bool:
     )
     chance = _BEYOND_CHANCE * (1 / held_out.n_rows + 1 / seen.n_rows) ** 0.5
     like_raw = to_seen > np.maximum(chance, _CLEARLY * to_raw)
+    has_gaps = [np.isnan([each[name][-1] for name in shared]) for each in columns]
+    like_raw |= has_gaps[0] & ~has_gaps[1] & has_gaps[2]  # a step fills them, however few
     like_seen = to_raw > np.maximum(chance, _CLEARLY * to_seen)
     return bool(like_raw.any() and not like_seen.any())
 
