@@ -18,7 +18,7 @@ _BATCH = 2**22  # pairs of a split and a category, at once
 _INT64 = 15  # XGBoost's number for that type
 _SIGNED_ORDER = bytes(byte ^ 128 for byte in range(256))  # XGBoost sorts names as int8
 
-Lists = dict[int, list[Category] | None]  # None for a feature that XGBoost only knew by codes
+Lists = dict[int, list[Category] | None]  # None for a feature that XGBoost takes only as codes
 
 
 def lists_of(model: Model) -> Lists:
@@ -41,7 +41,8 @@ def lists_of(model: Model) -> Lists:
                 "Train on them as strings.",
             )
         elif categories[0] >= 0 and categories[-1] < (2**24 if feature in coded else limit):
-            lists[feature] = None if feature in unlisted else list(range(int(categories[-1]) + 1))
+            is_listed = model.feature_names and feature not in unlisted  # Treelite refuses lists
+            lists[feature] = list(range(int(categories[-1]) + 1)) if is_listed else None
         elif not model.feature_names or feature in numeric | coded:
             exporting.refuse(
                 "XGBoost",
