@@ -80,11 +80,10 @@ def _seconds(column: Any) -> NDArray[np.float64]:
 
 def from_narwhals(column: Any, what: str, is_categorical: bool) -> Series:
     """`is_categorical` settles what the column's own type leaves open."""
-    import narwhals as nw
-
     native = column.to_native()
-    if nw.dependencies.is_pandas_series(native) and isinstance(native.dtype, np.dtype):
-        return from_numpy(native.to_numpy(), what, is_categorical)
+    if column.implementation.is_pandas() and isinstance(native.dtype, np.dtype):
+        return from_numpy(native.values, what, is_categorical)
+    import narwhals as nw
     import pyarrow as pa
 
     dtype = column.dtype
