@@ -53,6 +53,8 @@ def check_writable(path: FilePath) -> None:
     with _blaming(path, draft):
         if (number := descriptor_of(path)) is not None:
             os.fstat(number)
+        elif not os.fspath(path):
+            raise _failure(errno.ENOENT, path)
         elif target.is_dir() or os.fspath(path).endswith(os.sep):
             raise _failure(errno.EISDIR, path)
         elif target.exists() and not os.access(target, os.W_OK):

@@ -223,6 +223,13 @@ def test_a_reader_that_leaves_causes_no_message():
         assert process.stderr.read() == b""
 
 
+def test_a_terminal_gets_no_control_characters():
+    screen, program = os.openpty()
+    with open(screen, "rb", 0) as shown, open(program, "wb"):
+        Writer(f"/dev/fd/{program}").write(iter([pa.table({"\x1b[2J": ["a"]})]))
+        assert shown.read(99).startswith(rb"\x1b[2J")
+
+
 def test_a_named_pipe_stays_one():
     os.mkfifo("pipe")
     with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:

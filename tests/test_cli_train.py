@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,22 @@ def test_options_are_the_regressors_parameters(options, params):
         X, y, sample_weight=X["rooms"] / 2
     )
     assert saved() == raw(expected)
+
+
+@pytest.mark.parametrize(("text", "value"), [("balanced", "balanced"), ('{"40": 3}', {40: 3})])
+def test_class_weights(text, value):
+    write(y := TARGETS["gapped"])
+    succeed(f"{TRAIN} -p 'class_weight={text}'")
+    assert saved() == raw(gb.GPUBoostClassifier(n_estimators=5, class_weight=value).fit(X, y))
+
+
+def test_parquets_own_types():
+    y = np.digitize(SCORE, [-1, 1]) / 10
+    X.assign(y=[Decimal(str(each)) for each in y], tags=[[1]] * 300).to_parquet("data.parquet")
+    line = "train data.parquet -t y -o model.json -n 5"
+    assert "--ignore" in fail(line)
+    succeed(f"{line} --ignore tags")
+    assert saved() == raw(gb.GPUBoostRegressor(n_estimators=5).fit(X, y))
 
 
 def test_ranking_beats_a_constant_even_if_the_file_is_sorted_by_relevance():
@@ -224,6 +241,7 @@ def test_a_wide_table_is_summed_up_and_the_report_has_it_all():
         ("-t id --task regression", "'id' is 'r0' in row 1"),
         ("--task classification", "--task regression"),
         ("--task classification -p objective=reg:gamma", "not for classification"),
+        ("-p class_weight=balanced", "--weight"),
         ("--task ranking", "--group"),
         ("--weight id", "weight must be a number"),
         ("--weight size", "'size' is missing in 18 rows"),

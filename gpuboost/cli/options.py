@@ -41,11 +41,11 @@ def read_params(given: Sequence[str]) -> list[tuple[str, Any]]:
         name, equals, text = each.partition("=")
         if not equals:
             raise ValueError(f"-p takes name=value, such as max_depth=8, but is given {each!r}.")
-        pairs.append((name.strip(), _value(text.strip())))
+        pairs.append((name.strip(), read_value(text.strip())))
     return pairs
 
 
-def _value(text: str) -> Any:
+def read_value(text: str) -> Any:
     """JSON, a list such as auc,logloss with or without brackets, or else the text itself."""
     try:
         return json.loads(text)
@@ -54,4 +54,4 @@ def _value(text: str) -> Any:
             return text
         if any(bracket in text[1:-1] for bracket in "[("):
             return text
-        return [_value(each.strip(" '\"")) for each in text.strip("[](),").split(",")]
+        return [read_value(each.strip(" '\"")) for each in text.strip("[](),").split(",")]

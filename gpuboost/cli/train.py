@@ -27,7 +27,12 @@ def train(
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to save the model.")
     ],
     task: Annotated[
-        options.Task | None, typer.Option(help="By default, inferred from the target.")
+        options.Task | None,
+        typer.Option(
+            "--task",
+            metavar="TASK",
+            help="classification, regression or ranking. By default, inferred.",
+        ),
     ] = None,
     param: Annotated[
         list[str] | None,
@@ -89,6 +94,8 @@ def train(
     n_rounds = _take(pairs, "--rounds", rounds, _ROUND_NAMES, ROUNDS)
     patience = _take(pairs, "--early-stopping", early_stopping, ["early_stopping_rounds"], ROUNDS)
     missing = _take(pairs, "missing", None, ["missing"], parameters.number(-parameters.LARGEST))
+    class_weight = dict(pairs).get("class_weight")
+    pairs = [pair for pair in pairs if pair[0] != "class_weight"]
     if patience and holdout == 0:
         raise ValueError(
             "Early stopping needs a score, but --holdout is 0. Raise it, or use --valid."
@@ -110,12 +117,13 @@ def train(
         n_rounds=_DEFAULT_ROUNDS if n_rounds is None else n_rounds,
         patience=patience or None,
         missing=missing,
+        class_weight=class_weight,
         holdout=holdout,
         checkpoints=checkpoints,
         checkpoint_every=checkpoint_every,
         resume=resume,
         output=destinations.path_of(output),
-        report=report and destinations.path_of(report),
+        report=None if report is None else destinations.path_of(report),
         quiet=quiet,
     )
     Run(request).carry_out()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from gpuboost import files
-from gpuboost.cli.output import counted
+from gpuboost.cli.output import counted, harmless
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _PARQUET = (".parquet", ".pq")
@@ -60,6 +60,10 @@ class Writer:
         for name, column in zip(table.column_names, table.columns, strict=True):
             if not pa.types.is_integer(column.type) and not pa.types.is_floating(column.type):
                 column = self._as_text(name, column)
+                if file.isatty():
+                    column = pa.array(
+                        [each and harmless(each) for each in column.to_pylist()], "str"
+                    )
                 needs_quotes |= bool(_count(column, f'^$|[{separator};"\r\n]'))
             columns.append(column)
         # Arrow quotes all text or none.

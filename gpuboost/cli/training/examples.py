@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpuboost.classification import Classified
 from gpuboost.cli.output import counted
 from gpuboost.data.classes import encode_classes
 
@@ -33,12 +33,21 @@ class Examples:
     def features(self) -> pa.Table:
         return self.table.drop_columns(list({*self.roles.values()}))
 
-    @property
+    @cached_property
     def target(self) -> pa.ChunkedArray:
-        return self.table[self.roles["target"]]
+        column = self.table[self.roles["target"]]
+        if pa.types.is_decimal(column.type):  # by way of text, which is rounded correctly
+            return column.cast(pa.string()).cast(pa.float64())
+        return column
 
     def complete(self, drop_unlabelled: bool) -> "Examples":
         """The rows to use. Each must have a target, and a weight and a group if any has."""
+        for field in self.table.schema:
+            if pa.types.is_nested(field.type):
+                raise ValueError(
+                    f"Column {field.name!r} holds {field.type}, but a cell must hold one value. "
+                    "Leave it out with --ignore."
+                )
         result = self
         if drop_unlabelled:
             kept = np.flatnonzero(~_is_missing(self.target))
@@ -64,24 +73,21 @@ class Examples:
         values: NDArray[Any] = pc.unique(self.target).to_numpy(zero_copy_only=False)
         return values
 
-    def require_numbers(self, role: str, advice: str = "") -> NDArray[Any]:
+    def _numbers(self, role: str) -> NDArray[Any]:
         column = self.table[name := self.roles[role]]
         if not is_numeric(column):
             raise ValueError(
-                f"The {role} must be a number, but {name!r} is {str(column[0])!r} in "
-                f"{self.row(0)}.{advice}"
+                f"The {role} must be a number, but {name!r} is {str(column[0])!r} in {self.row(0)}."
             )
         values: NDArray[Any] = column.to_numpy()
         return values
 
-    def matrix(self, classes: NDArray[Any] | None, missing: float | None) -> Classified:
-        """As an estimator makes it."""
-        y = self.require_numbers("target") if classes is None else self._class_numbers(classes)
-        weight = self.require_numbers("weight") if "weight" in self.roles else None
+    def arguments(self, classes: NDArray[Any] | None) -> dict[str, Any]:
+        """Those of a matrix."""
+        y = self._numbers("target") if classes is None else self._class_numbers(classes)
+        weight = self._numbers("weight") if "weight" in self.roles else None
         qid = self.table[self.roles["group"]].to_numpy() if "group" in self.roles else None
-        matrix = Classified(self.features, y, weight=weight, qid=qid, missing=missing)
-        matrix.classes = classes
-        return matrix
+        return {"data": self.features, "label": y, "weight": weight, "qid": qid}
 
     def _class_numbers(self, classes: NDArray[Any]) -> NDArray[np.int16]:
         labels = self.labels()

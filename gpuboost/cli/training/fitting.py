@@ -25,9 +25,10 @@ class Checkpoints:
         self.folder, self.resumes, self._interval = folder.expanduser(), resumes, interval
         prepare_folder(self.folder)
 
-    def identify(self, data: Sequence[str], settings: Sequence[Any]) -> None:
+    def identify(self, data: Sequence[str], params: Mapping[str, Any], options: Any) -> None:
         """Raises if there is something to resume, but only from other runs."""
-        self._run = _hash(data), _hash(settings)
+        in_model = [params.get(name) for name in parameters.IN_MODEL]  # not the device or threads
+        self._run = _hash(data), _hash([in_model, options])
         names = (_NAME.fullmatch(each.name) for each in self.folder.iterdir())
         runs = {name.groups() for name in names if name}
         if self.resumes and runs and self._run not in runs:
@@ -44,11 +45,6 @@ class Checkpoints:
 
 def _hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
-
-
-def in_model(params: Mapping[str, Any]) -> dict[str, Any]:
-    """A run may go on with another device or number of threads."""
-    return {name: params[name] for name in parameters.IN_MODEL if name in params}
 
 
 @dataclass(frozen=True)

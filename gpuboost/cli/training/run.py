@@ -12,6 +12,7 @@ from typing import Any
 
 from gpuboost import Booster, DMatrix, devices, files
 from gpuboost import params as parameters
+from gpuboost.classification import Classified
 from gpuboost.cli import destinations, options, reading
 from gpuboost.cli.options import Task
 from gpuboost.cli.output import counted, harmless, listing
@@ -33,6 +34,7 @@ class Request:
     n_rounds: int
     patience: int | None
     missing: float | None
+    class_weight: Any
     holdout: float | None
     checkpoints: Path | None
     checkpoint_every: int | None
@@ -49,11 +51,11 @@ class Run:
         """Checks all that can be checked without reading the rows."""
         self._started, self._request, self._params = time.perf_counter(), request, request.params
         self._report: dict[str, Any] = {}
-        paths = filter(None, (request.data, request.valid))
+        paths = [path for path in (request.data, request.valid) if path is not None]
         self._sources = [
             reading.Source(path, request.how, [request.roles["target"]]) for path in paths
         ]
-        outputs = list(filter(None, (request.output, request.report)))
+        outputs = [path for path in (request.output, request.report) if path is not None]
         self._checkpoints = request.checkpoints and fitting.Checkpoints(
             request.checkpoints, request.checkpoint_every, request.resume
         )
@@ -69,12 +71,10 @@ class Run:
             examples = self._read()
         choice = tasks.choose(examples[0], request.task, self._params.get("objective"))
         classes = tasks.settle(examples[0], choice.task, self._params)
-        data, *valid = (self._matrix(each, classes) for each in examples)
+        data, *valid = self._matrices(examples, classes)
         if self._checkpoints:
-            settings = fitting.in_model(self._params), request.patience, request.holdout
-            self._checkpoints.identify(
-                [each.fingerprint() for each in examples], [*settings, request.missing]
-            )
+            own = request.patience, request.holdout, request.missing, request.class_weight
+            self._checkpoints.identify([each.fingerprint() for each in examples], self._params, own)
         self._show_data(examples[0], choice, data, classes)
         fitter = fitting.Fitter(
             self._params, self._checkpoints, lambda text: self._say(Resumed=text)
@@ -108,12 +108,19 @@ class Run:
             found.append(Examples(str(request.valid), read.select([*features, *own.values()]), own))
         return [each.complete(request.drop_unlabelled) for each in found]
 
-    def _matrix(self, examples: Examples, classes: Any) -> DMatrix:
-        """Its labels are checked now, while an error can still name their row in the file."""
-        with examples.naming_rows():
-            matrix = examples.matrix(classes, self._request.missing)
-            Plan(self._params, part := whole(matrix), {"data": part})
-        return matrix
+    def _matrices(self, examples: list[Examples], classes: Any) -> list[DMatrix]:
+        """As an estimator makes them. Labels are checked now, when an error can name their row."""
+        parts, matrices = [each.arguments(classes) for each in examples], list[DMatrix]()
+        if (class_weight := self._request.class_weight) is not None:
+            with examples[0].naming_rows():
+                tasks.weigh(class_weight, classes, parts)
+        for each, part in zip(examples, parts, strict=True):
+            with each.naming_rows():
+                matrix = Classified(**part, missing=self._request.missing)
+                matrix.classes = classes
+                Plan(self._params, checked := whole(matrix), {"data": checked})
+            matrices.append(matrix)
+        return matrices
 
     def _try_on_holdout(self, fitter: fitting.Fitter, data: DMatrix, classes: Any) -> int:
         """Scores a fit that leaves some rows out, and returns the rounds for the fit on all."""
@@ -160,7 +167,7 @@ class Run:
             Data=f"{harmless(examples.path)}: {'; '.join([size, *source.notes, *dropped])}",
             Target=summary.target_view(examples.roles["target"], data.get_label(), classes),
             Task=f"{choice.task}, as {choice.reason}"
-            + (f" (else pass --task {choice.other})" if choice.other else ""),
+            + (f" (or pass --task {choice.other})" if choice.other else ""),
         )
         self._console.print("", summary.columns_view(columns, examples), "")
         if ids := summary.likely_ids(columns, len(examples)):
@@ -181,12 +188,14 @@ class Run:
             },
         }
         if path:
-            is_weighted = len(held.get_weight()) or not len(data.get_weight())
-            where = f"on the {rows} of {harmless(path)}{'' if is_weighted else ', without weights'}"
+            where = f"on the {rows} of {harmless(path)}"
         else:
             where = f"on {rows} held out at random, after a trial fit on {data.num_row():,} others"
-        self._say(Score=where)
-        self._console.print("", summary.scores_view(scores), "")
+        if len(data.get_weight()):
+            where += ", with weights" if len(held.get_weight()) else ", without weights"
+        if scores:
+            self._say(Score=where)
+            self._console.print("", summary.scores_view(scores), "")
 
     def _save(self, booster: Booster, n_rows: int) -> None:
         request, content = self._request, bytes(booster.save_raw())

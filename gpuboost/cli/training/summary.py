@@ -126,7 +126,7 @@ def scores_view(scores: Mapping[str, Mapping[str, float]]) -> Table:
             cells = [
                 f"{each:,.0f}" if 1e3 < each < 1e15 else f"{each:#.4g}" for each in both.values()
             ]
-        table.add_row(name, Text(cells[0], "bold green"), cells[1])
+        table.add_row(name, Text(cells[0], "bold"), cells[1])
     return table
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gpuboost import classification
-from gpuboost.cli.options import Task
+from gpuboost.cli.options import Task, read_value
 from gpuboost.cli.training.examples import Examples, is_numeric
 from gpuboost.objectives import find_objective
 from gpuboost.params import CLASS_LIMIT
@@ -73,6 +73,14 @@ def settle(examples: Examples, task: Task, params: dict[str, Any]) -> NDArray[An
     return classification.settle(params, labels)
 
 
+def weigh(class_weight: Any, classes: NDArray[Any] | None, parts: list[dict[str, Any]]) -> None:
+    if classes is None:
+        raise ValueError("class_weight is for classification. Use --weight.")
+    if isinstance(class_weight, dict) and classes.dtype.kind != "U":  # JSON's keys are text
+        class_weight = {read_value(label): each for label, each in class_weight.items()}
+    classification.weigh_classes(class_weight, classes, parts)
+
+
 def _task_of(objective: str, examples: Examples) -> Task:
     if _suits(objective, Task.RANKING):
         return Task.RANKING
@@ -122,5 +130,5 @@ def _infer(examples: Examples) -> Choice:
     reason = f"the target has {len(values):,} different whole numbers"
     if len(values) <= min(MOST_NUMBERED_CLASSES, n_rows / _LEAST_MEAN_ROWS):
         return Choice(Task.CLASSIFICATION, reason, Task.REGRESSION)
-    may_be_classes = len(values) <= 10 * MOST_NUMBERED_CLASSES
+    may_be_classes = len(values) <= min(10 * MOST_NUMBERED_CLASSES, n_rows / 2)
     return Choice(Task.REGRESSION, reason, Task.CLASSIFICATION if may_be_classes else None)
