@@ -17,6 +17,7 @@ import xgboost
 
 import gpuboost as gb
 from gpuboost import files
+from gpuboost.cli import predict
 from gpuboost.cli.writing import Writer
 from tests.commands import fail, features, start, succeed
 
@@ -74,7 +75,8 @@ def test_text_formats_keep_every_digit(name):
     assert list(map(float, found["prediction"])) == expected.tolist()
 
 
-def test_many_batches_and_files_keep_their_order():
+def test_many_batches_and_files_keep_their_order(monkeypatch):
+    monkeypatch.setattr(predict, "_MOST_RESULTS", 70_000)
     many = pd.DataFrame(np.random.default_rng(1).normal(size=(600_000, 3)), columns=[*"abc"])
     many["id"] = np.arange(len(many), dtype=np.uint64) + 2**63
     many[:400_000].to_parquet("part1.parquet", row_group_size=50_000)

@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,6 +20,7 @@ from sklearn import metrics
 
 import gpuboost as gb
 from gpuboost.cli.options import read_params
+from gpuboost.cli.output import reporting_errors
 from gpuboost.cli.training import holdout
 from tests.commands import fail, features, invoke, start, succeed
 
@@ -303,8 +306,16 @@ def test_resuming_refuses_other_data_and_parameters():
     assert "other data" in fail(line)
 
 
+@pytest.fixture
+def ctrl_c():
+    """Background jobs ignore it, and so would their children."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
-def test_a_signal_leaves_a_checkpoint_that_resumes(number, status):
+def test_a_signal_leaves_a_checkpoint_that_resumes(number, status, ctrl_c):
     line = "train data.csv -t y -o model.json --holdout 0 -p max_depth=1 --checkpoints saved"
     with start(f"{line} -n 99999999 --checkpoint-every 499", stderr=subprocess.PIPE) as process:
         try:
@@ -320,6 +331,15 @@ def test_a_signal_leaves_a_checkpoint_that_resumes(number, status):
     n_rounds = 3 + max(int(path.stem.split("_")[1]) for path in Path("saved").iterdir())
     succeed(f"{line} -n {n_rounds} --resume")
     assert saved() == raw(gb.GPUBoostRegressor(n_estimators=n_rounds, max_depth=1).fit(X, SCORE))
+
+
+def test_ctrl_c_while_duckdb_reads_is_no_error(ctrl_c):
+    def read():
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        duckdb.connect().sql("SELECT sum(range % 7) FROM range(20000000000)").to_arrow_table()
+
+    with pytest.raises(KeyboardInterrupt):
+        reporting_errors(read)()
 
 
 def test_commands_load_only_what_they_need():

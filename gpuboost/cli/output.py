@@ -73,6 +73,10 @@ def reporting_errors(command: Callable[_Arguments, None]) -> Callable[_Arguments
             except _EXPECTED as error:
                 _report("Error: ", "bold red", _message(error))
                 raise typer.Exit(1) from None
+            except RuntimeError as error:
+                if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
 
     return run
 

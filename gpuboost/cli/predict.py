@@ -8,10 +8,12 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from gpuboost import Booster, classification
+from gpuboost import Booster, classification, files
 from gpuboost.cli import destinations, options, reading
-from gpuboost.cli.output import counted, harmless, listing
+from gpuboost.cli.output import counted, harmless, listing, new_console
 from gpuboost.forest import Model
+
+_MOST_RESULTS = 2**23  # numbers at once, which matters with hundreds of classes
 
 
 @reading.with_options
@@ -55,7 +57,8 @@ def predict(
     from gpuboost.cli import results, writing
 
     started, output = time.perf_counter(), destinations.path_of(output)
-    writer, console = writing.Writer(output, verbatim), destinations.console_beside([output], quiet)
+    writer = writing.Writer(output, verbatim)
+    console = new_console(quiet=quiet or files.descriptor_of(output) == 1)  # then just the table
     booster = Booster({"device": device}, model_file=model)
     booster.model = trees = classification.giving_probabilities(booster.model)
     source = reading.Source(data, how, trees.feature_names or ids or [])
@@ -77,7 +80,7 @@ def predict(
 
     def tables(status: Any) -> Iterator[pa.Table]:
         nonlocal n_rows, header
-        for batch in source.batches(wanted):
+        for batch in _in_pieces(source.batches(wanted), _MOST_RESULTS // trees.n_outputs):
             start = [each.to_numpy() for each in batch.columns[len(names) : first_copied]]
             predicted = booster.predict(
                 _features(trees, batch), base_margin=np.array(start).T if start else None
@@ -88,8 +91,6 @@ def predict(
             n_rows += len(batch)
             status.update(f"Predicted {n_rows:,} rows")
 
-    if output == destinations.path_of("-"):  # only the table, which a spinner would garble
-        console.quiet = True
     with console.status("Predicting") as status:
         writer.write(tables(status))
     console.print(
@@ -108,6 +109,12 @@ def _by_position(model: Model, source: "reading.Source", others: set[str]) -> li
             "Name those that are not features with --id or --ignore."
         )
     return names
+
+
+def _in_pieces(tables: Iterator[Any], most_rows: int) -> Iterator[Any]:
+    for table in tables:
+        for start in range(0, max(1, len(table)), most_rows):
+            yield table.slice(start, most_rows)
 
 
 def _features(model: Model, batch: Any) -> Any:
