@@ -84,7 +84,7 @@ def _class_factors(
 ) -> NDArray[np.float64]:
     if isinstance(given, str) and given == "balanced":
         totals = np.bincount(training["label"].ravel(), _weights(training), len(classes))
-        share = math.fsum(totals) / max(np.count_nonzero(totals), 1)
+        share = math.fsum(totals) / max(int(np.count_nonzero(totals)), 1)
         return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
     if not hasattr(given, "items"):
         raise ValueError(f'class_weight must be "balanced" or a dict by label, but is {given!r}.')

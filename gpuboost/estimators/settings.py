@@ -31,7 +31,7 @@ _SEEDS = 2**31 - 1
 def _constructor(defaults: Mapping[str, Any]) -> Callable[..., None]:
     """scikit-learn finds an estimator's parameters in the signature of its constructor."""
 
-    def __init__(self: "Settings", **params: Any) -> None:
+    def __init__(self: Any, **params: Any) -> None:
         vars(self).update(defaults)
         Settings.set_params(self, **params)
 
@@ -62,7 +62,7 @@ class Settings(BaseEstimator):  # type: ignore[misc]
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "_defaults" in vars(cls):
-            cls.__init__ = _constructor(cls._defaults)
+            cls.__init__ = _constructor(cls._defaults)  # type: ignore[method-assign]
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
