@@ -74,6 +74,9 @@ LAYOUTS = {
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n"),
+    "lines of spaces": CLEAN.replace("\n", "\n  \n"),
+    "mixed line ends": "Sales\n" + CLEAN.replace("\n", "\r\n", 2),
+    "padding": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "title": "Sales\n\n" + CLEAN,
     "title with a comma": "Sales, 2024\n" + CLEAN,
     "title from a spreadsheet": "Sales,,,\nBy:,Ana,today,\n,,,\n" + CLEAN,
@@ -156,9 +159,9 @@ def test_hashes_and_apostrophes_hide_no_rows():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN + "1,2,a,no,5\n", "line 5 has 5 cells, not 4"),
-        (CLEAN + "1,2\n" + "1,2,a,no\n", "line 5 has 2 cells, not 4"),
-        (CLEAN + "1,2,a,no\n" * 30_000 + "1,2", "line 30005 has 2 cells"),
+        (CLEAN + "1,2,a,no,5\n", "line 5 has 5 cell.*has 4 columns"),
+        (CLEAN + "1,2\n" + "1,2,a,no\n", "line 5 has 2 cell"),
+        (CLEAN + "1,2,a,no\n" * 30_000 + "1,2", "line 30005 has 2 cell"),
         (CLEAN + '1,2,"a,no\n1,2,b,no\n', "quote"),
         (CLEAN + CLEAN, "'size' in row 4 of t.csv, so a header is among the rows"),
         ("1,5;2,5\n2,5;3,5\n", "--separator"),
@@ -223,6 +226,8 @@ DAYS = [dt.datetime(2024, 2, 1), dt.datetime(2024, 1, 13)]
         (["NA", "Brick", ""], {}, ["NA", "Brick", None]),
         (["NA", "DE"], {"missing": ["NA"]}, [None, "DE"]),
         (["?", "Brick"], {"not_missing": ["?"]}, ["?", "Brick"]),
+        (["WD ", "New"], {}, ["WD ", "New"]),
+        (["WD ", "WD", " New"], {}, ["WD", "WD", "New"]),
         (["a", "b", "7"], {}, ["a", "b", "7"]),
         (["1.2.3", "1.2.10"], {}, ["1.2.3", "1.2.10"]),
         (["", "NA"], {}, [None, None]),
@@ -274,7 +279,9 @@ def test_the_decimal_mark_is_the_files():
             read(write(content))
 
 
-@pytest.mark.parametrize(("last", "value"), [("2.5", 2.5), ("NA", None), ("1,234.5", 1234.5)])
+@pytest.mark.parametrize(
+    ("last", "value"), [("2.5", 2.5), ("NA", None), ("1,234.5", 1234.5), ("7\r\n ", 7)]
+)
 def test_the_last_row_counts(last, value):
     expected = [*range(300_000), value]
     path = lines([*expected[:-1], last])
@@ -304,6 +311,28 @@ def test_a_glob_is_one_table():
     write("a,b\n1,2\n", "4.csv")
     with pytest.raises(ValueError, match=r"4\.csv has no column 'c'"):
         read("*.csv")
+
+
+def test_files_that_spell_numbers_differently_join():
+    write("a;b\n1,234;0,5\n", "1.csv")
+    write("a;b\n1.000,5;2\n", "2.csv")
+    assert read("*.csv")["a"].to_pylist() == [1.234, 1000.5]
+
+
+def test_a_second_file_is_read_like_the_first():
+    kinds = reading.kinds_of_table(read(lines(["WD ", "NA", "01", "New", ""])))
+    assert stream(lines(["01", "NA", "?", "WD"]), kinds)["x"].to_pylist() == [
+        "01",
+        "NA",
+        None,
+        "WD ",
+    ]
+
+
+def test_markers_apply_to_parquet():
+    pq.write_table(pa.table({"a": [-9, 1], "b": ["?", "none"]}), "t.parquet")
+    found = read("t.parquet", missing=["-9", "none"])
+    assert found.to_pydict() == {"a": [None, 1], "b": ["?", None]}
 
 
 def test_parquet_files_of_different_types_join():
@@ -357,6 +386,7 @@ def test_a_file_gives_its_frames_predictions(path):
     frame, labels = mixed_frame()
     frame["count"] = (frame["count"] % 7).astype("category")
     frame["code"] = " " + frame["code"]
+    frame["constant"], frame["empty"] = "one", None
     frame["sure"] = frame["flag"].astype("category")
     booster = fit(frame, labels)
     kinds = reading.kinds_of_model(model_of(booster))

@@ -4,7 +4,6 @@ import csv
 import io
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,22 +13,25 @@ import duckdb
 import pyarrow as pa
 
 from gpuboost.cli.reading import numbers, sql
+from gpuboost.cli.reading.cells import markers
 from gpuboost.cli.reading.options import Options
 
 _TITLE_LINES = 50  # the most that are skipped without --skip
 _HEAD_ROWS = 200
 _LINE_BYTES = 2**24
+_DIALECT = {"quote": '"', "comment": "", "max_line_size": _LINE_BYTES, "buffer_size": _LINE_BYTES}
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
+_UNTIDY = r"invalid state|Original Line: \s*\nExpected Number"  # mixed line ends; only spaces
 _FAULTS = {  # by a phrase of DuckDB's
-    "Expected Number of Columns": "{line} has {found} cells, not {width} like the first row{text}. "
-    "Mend that line, or give --separator or --skip if the table was misjudged.",
+    "Expected Number of Columns": "{line} has {found} cell(s), but the table has {width} columns"
+    "{text}. Correct that line, or give --separator or --skip.",
     "unterminated quote": "{line} has a quote that is left open, or closed within a cell{text}.",
     "not utf-8 encoded": "{line} is not UTF-8 text. If it is a CSV or TSV file, give its "
     "--encoding, such as cp1252 or utf-16.",
     "Maximum line size": f"{{line}} is longer than the limit of {_LINE_BYTES >> 20} MB.",
     "invalid state|Error when sniffing": "it can't be split into rows and cells. Check that its "
-    "quotes close and its lines all end the same way, or give --separator or --encoding.",
+    "quotes close, or give --separator or --encoding.",
 }
 
 
@@ -38,50 +40,55 @@ class Delimited:
 
     def __init__(self, path: str, how: Options, expected: Collection[str]) -> None:
         self.path, self.notes = path, list[str]()
-        codec = _CODECS.get(os.path.splitext(path)[1].lower())
-        self._file, self._dialect = os.path.abspath(path), dict[str, Any]()
+        self._codec = codec = _CODECS.get(os.path.splitext(path)[1].lower())
+        self._file = os.path.abspath(path)
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._dialect: dict[str, Any] = {"compression": codec or "none", **_DIALECT}
+        self._missing = sql.literal(markers(how, among_numbers=True))
         with self._explaining():
             if how.encoding is not None:
-                self._recode(codec, how.encoding)
-                codec = None
+                self._use_copy(how.encoding)
             elif codec == "zstd":  # DuckDB would take a cut-off file for a shorter one
                 with pa.input_stream(path, codec) as stream:
                     while stream.read(2**20):
                         pass
-            self._dialect = {"compression": codec or "none", "quote": '"', "comment": ""}
-            self._dialect["max_line_size"] = _LINE_BYTES
             self._find_table(how, set(expected))
 
     @property
     def separator(self) -> str:
         return str(self._dialect["sep"])
 
-    def _recode(self, codec: str | None, encoding: str) -> None:
-        """DuckDB reads few encodings, so it gets a copy in UTF-8."""
-        self._folder = tempfile.TemporaryDirectory(prefix="gpuboost-")
-        self._file = os.path.join(self._folder.name, "table")
+    def _use_copy(self, encoding: str) -> None:
+        """Turns to a copy that DuckDB takes: UTF-8, with one line end, and blank lines empty."""
+        folder = tempfile.TemporaryDirectory(prefix="gpuboost-")
+        self._file, self._folder = os.path.join(folder.name, "table"), folder
+        stream = pa.input_stream(self.path, self._codec)
         with (
-            io.TextIOWrapper(pa.input_stream(self.path, codec), encoding) as text,
-            open(self._file, "w", encoding="utf-8") as copy,
+            io.TextIOWrapper(stream, encoding) as lines,
+            open(self._file, "w", -1, "utf-8") as copy,
         ):
-            shutil.copyfileobj(text, copy)
+            copy.writelines("\n" if line.strip(" ") in ("\n", "") else line for line in lines)
+        self._dialect["compression"] = "none"
+
+    def _sniff(self, **options: Any) -> tuple[str, str, bool, int]:
+        """DuckDB's separator, escape, belief in a header, and number of columns."""
+        # Without padding, one long row makes the sniffer skip all rows above it.
+        options = {**self._dialect, **options, "null_padding": True, "strict_mode": False}
+        types = ["DOUBLE", "DATE"]
+        sniff = sql.call(
+            "sniff_csv", self._file, **options, sample_size=2048, auto_type_candidates=types
+        )
+        query = f"SELECT Delimiter, Escape, HasHeader, len(Columns) FROM {sniff}"
+        return sql.connect().sql(query).fetchall()[0]
 
     def _find_table(self, how: Options, expected: set[str]) -> None:
         if how.separator is not None:
             self._dialect["sep"] = "\t" if how.separator in ("tab", r"\t") else how.separator
-        # Without padding, one long row makes the sniffer skip all rows above it.
-        sniff = sql.call(
-            "sniff_csv",
-            self._file,
-            **self._dialect,
-            **({} if how.skip is None else {"skip": how.skip}),
-            null_padding=True,
-            strict_mode=False,
-            sample_size=2048,
-            auto_type_candidates=["DOUBLE", "DATE"],
-        )
-        query = f"SELECT Delimiter, Escape, HasHeader, len(Columns) FROM {sniff}"
-        [(separator, escape, sniffed_header, self._width)] = sql.connect().sql(query).fetchall()
+        if how.skip is not None:
+            self._dialect["skip"] = how.skip
+        separator, escape, sniffed_header, self._width = self._sniff()
+        if self._width == 1:  # which is also the sniffer's way around an open quote
+            separator, _, _, self._width = self._sniff(quote="")
         self._dialect |= {"sep": separator, "escape": "\\" if escape == "\\" else '"'}
 
         skip = how.skip or 0
@@ -154,8 +161,8 @@ class Delimited:
                 self.notes.append(f"left out column {place + 1}, which has no name")
         return names
 
-    def _scan(self, types: Mapping[str, str] = {}, **options: Any) -> str:
-        columns = {f"c{place}": "VARCHAR" for place in range(self._width)} | dict(types)
+    def _scan(self, **options: Any) -> str:
+        columns = {f"c{place}": "VARCHAR" for place in range(self._width)}
         options = {"columns": columns, "header": False, **self._dialect, **options}
         return sql.call(
             "read_csv", self._file, auto_detect=False, hive_partitioning=False, **options
@@ -163,21 +170,34 @@ class Delimited:
 
     def head(self, places: Sequence[int]) -> Any:
         """The first rows of these columns, as text."""
-        with self._explaining():
-            [table] = sql.tables(f"{self._select(places, {}, [])} LIMIT {_HEAD_ROWS}", whole=True)
-        return table
+        return next(self.tables(places, True, {}, f"LIMIT {_HEAD_ROWS}"))
 
     def tables(
-        self, places: Sequence[int], whole: bool, marks: Mapping[int, str], missing: list[str]
+        self, places: Sequence[int], whole: bool, marks: Mapping[int, str], limit: str = ""
     ) -> Iterator[Any]:
-        """These columns as text, but for those that `marks` gives a decimal mark, by position.
+        """These columns as text, or as float64 where `marks` has a decimal mark for the position.
 
-        Those are float64, or duckdb.ConversionException is raised.
+        From a table in which one of those has more than bare numbers, all come as text.
         """
+        n_done = 0
         with self._explaining():
-            yield from sql.tables(self._select(places, marks, missing), whole)
+            while True:
+                try:
+                    n_seen = 0
+                    for table in sql.tables(f"{self._select(places, marks)} {limit}", whole):
+                        yield table.slice(min(len(table), n_done - n_seen))
+                        n_seen += len(table)
+                        n_done = max(n_done, n_seen)
+                    return
+                except (duckdb.Error, OSError) as error:
+                    if marks and str(error).startswith("Conversion Error"):
+                        marks = {}
+                    elif self._folder is None and re.search(_UNTIDY, str(error)):
+                        self._use_copy("utf-8")
+                    else:
+                        raise
 
-    def _select(self, places: Sequence[int], marks: Mapping[int, str], missing: list[str]) -> str:
+    def _select(self, places: Sequence[int], marks: Mapping[int, str]) -> str:
         items = []
         for position, place in enumerate(places):
             item = f"c{place}"
@@ -185,7 +205,7 @@ class Delimited:
                 digits = item if marks[position] == "." else f"translate({item}, ',.', '.,')"
                 item = (
                     f"coalesce(TRY_CAST({digits} AS DOUBLE), CASE WHEN NOT list_contains("
-                    f"{sql.literal(missing)}, trim({item})) THEN CAST({digits} AS DOUBLE) END)"
+                    f"{self._missing}, trim({item})) THEN CAST({digits} AS DOUBLE) END)"
                 )
             items.append(f"{item} AS p{position}")
         return f"SELECT {', '.join(items)} FROM {self._scan()}"
@@ -195,10 +215,7 @@ class Delimited:
         try:
             yield
         except (duckdb.Error, OSError, UnicodeError) as error:
-            text = str(error)
-            if text.startswith("Conversion Error"):
-                raise duckdb.ConversionException(text) from None
-            raise ValueError(f"Can't read {self.path}: {_explain(text)}") from None
+            raise ValueError(f"Can't read {self.path}: {_explain(str(error))}") from None
 
 
 def _explain(error: str) -> str:

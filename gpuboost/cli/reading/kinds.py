@@ -8,7 +8,7 @@ from gpuboost.forest import Category, Model
 
 class Kind(enum.Enum):
     NUMBER = "number"  # true and false are 1 and 0
-    CATEGORY = "category"
+    CATEGORY = "category"  # text as it is written, unless it is blank
     DATETIME = "date"
     DURATION = "duration"  # or a time of day
     RAW = "text"  # a CSV's text as it is written, or a Parquet file's own type
@@ -30,9 +30,14 @@ def kind_of(dtype: Any) -> Kind:
     return Kind.NUMBER if is_number or types.is_boolean(dtype) else Kind.CATEGORY
 
 
-def kinds_of_table(table: Any) -> dict[str, Kind]:
+def kinds_of_table(table: Any) -> dict[str, Reading]:
     """How to read another file like the one that this Arrow table came from."""
-    return {field.name: kind_of(field.type) for field in table.schema}
+    return {
+        name: frozenset(column.unique().drop_null().to_pylist())
+        if column.type == "string"
+        else kind_of(column.type)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
 
 
 def kinds_of_model(model: Model) -> dict[str, Reading]:

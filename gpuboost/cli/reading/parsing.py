@@ -3,14 +3,14 @@
 import functools
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cli.reading import numbers, times
-from gpuboost.cli.reading.cells import Cells, every, markers, matches
+from gpuboost.cli.reading.cells import Cells, every, markers, matches, only
 from gpuboost.cli.reading.kinds import Kind, Reading
 from gpuboost.cli.reading.options import Options
 from gpuboost.forest import Category
@@ -69,7 +69,8 @@ class Parser:
             elif isinstance(reading, frozenset):
                 values = self._known(cells, reading)
             else:
-                values = cells.without(["", *(self._how.missing or ())]).cast(pa.string())
+                kept = cells.without(["", *(self._how.missing or ())]).is_valid()
+                values = only(cells.written, kept).cast(pa.string())
             column = cells.spread(values)
             is_coded = isinstance(reading, frozenset) and position in found
             parsed.append(column.dictionary_encode() if is_coded else column)
@@ -188,7 +189,12 @@ class Parser:
         self._marked |= dict.fromkeys(
             filter(None, cells.trimmed.filter(values.is_null()).to_pylist())
         )
-        return values.cast(pa.string())
+        # A space at the end is part of a value, unless it is padding or splits a category in two.
+        spaced = only(pc.utf8_ltrim_whitespace(cells.written), values.is_valid())
+        is_padding = every(pc.not_equal(spaced, values))
+        if is_padding or pc.count_distinct(values) != pc.count_distinct(spaced):
+            return values.cast(pa.string())
+        return spaced.cast(pa.string())
 
     def _na_is_code(self, cells: Cells) -> bool:
         """Whether NA stands beside empty cells, or among codes, as Namibia's does."""
@@ -209,8 +215,8 @@ class Parser:
             if trimmed in missing:
                 return None
             if cells.was_typed or re.fullmatch(r"\d+\.0|(?i:true|false)", trimmed):
-                return _by_value(known).get(_value(trimmed), trimmed)
-            return trimmed
+                return _by_key(known, _value).get(_value(trimmed), trimmed)
+            return _by_key(known, str.strip).get(trimmed, trimmed)
 
         pairs = zip(cells.written.to_pylist(), cells.trimmed.to_pylist(), strict=True)
         return pa.array([match(*pair) for pair in pairs], pa.string())
@@ -228,8 +234,8 @@ def _value(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _by_value(known: frozenset[Category]) -> dict[str, Category]:
-    return {_value(str(each)): each for each in sorted(known, key=str)}
+def _by_key(known: frozenset[Category], key: Callable[[str], str]) -> dict[str, Category]:
+    return {key(str(each)): each for each in sorted(known, key=str)}
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,11 +11,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import PurePath
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuboost.cli.reading.cells import Cells, markers
+from gpuboost.cli.reading.cells import Cells
 from gpuboost.cli.reading.delimited import Delimited
 from gpuboost.cli.reading.kinds import Kind, Reading, kind_of
 from gpuboost.cli.reading.numbers import without_markers
@@ -59,11 +58,10 @@ class Source:
         forced = [*(self._how.categorical or ()), *(self._how.numeric or ())]
         self.require(name for name in forced if name not in self.names)
         marks, whole = self._plain(parser, names, readings)
-        try:
-            parts = [next(self._scan(i, names, True, marks)) for i in range(len(self._files))]
-        except duckdb.ConversionException:
-            marks, whole = {}, []
-            parts = [next(self._scan(i, names, True, {})) for i in range(len(self._files))]
+        indices = range(len(self._files))
+        parts = [next(self._scan(index, names, True, marks)) for index in indices]
+        if marks and len({part[min(marks)].type for part in parts}) > 1:
+            parts = [next(self._scan(index, names, True, {})) for index in indices]
 
         def locate(row: int) -> str:
             for path, part in zip(self.paths, parts, strict=True):
@@ -74,7 +72,7 @@ class Source:
 
         joined = [_join(chunks) for chunks in zip(*parts, strict=True)]
         found = self._convert(parser, names, readings, joined, locate)
-        for position in whole:
+        for position in (each for each in whole if found[each].type == pa.float64()):
             with contextlib.suppress(pa.ArrowInvalid):
                 found[position] = found[position].cast(pa.int64())
         self.notes += [note for note in parser.notes if note not in self.notes]
@@ -92,7 +90,7 @@ class Source:
         n_batches = 0
         for index, path in enumerate(self.paths):
             start = 0
-            for part in self._stream(index, names, marks):
+            for part in self._scan(index, names, False, marks):
                 if len(part[0]):
                     yield convert(part, path, start)
                     start, n_batches = start + len(part[0]), n_batches + 1
@@ -130,7 +128,7 @@ class Source:
         own = {name: place for place, name in enumerate(file.names)}
         places = [own.get(name, 0) for name in names]
         if isinstance(file, Delimited):
-            tables = file.tables(places, whole, marks, markers(self._how, among_numbers=True))
+            tables = file.tables(places, whole, marks)
         else:
             tables = file.tables(places, whole)
         for table in tables:
@@ -140,20 +138,6 @@ class Source:
                 else pa.chunked_array([pa.repeat(pa.scalar(partitions[name], "str"), len(table))])
                 for name, column in zip(names, table.columns, strict=True)
             ]
-
-    def _stream(
-        self, index: int, names: list[str], marks: Mapping[int, str]
-    ) -> Iterator[list[Any]]:
-        """One file's batches. From a number that is not bare on, all cells come as text."""
-        n_done = 0
-        try:
-            for part in self._scan(index, names, False, marks):
-                yield part
-                n_done += len(part[0])
-        except duckdb.ConversionException:
-            for part in self._scan(index, names, False, {}):
-                yield [column[n_done:] for column in part]
-                n_done = max(0, n_done - len(part[0]))
 
     def _convert(
         self,
