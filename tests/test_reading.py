@@ -270,6 +270,14 @@ def test_doubtful_values_are_named(cells, message):
         column(cells)
 
 
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize("title", ["", "Sales, 2024\n\n"])
+def test_decimal_commas_are_not_taken_for_separators(separator, title):
+    frame = pd.DataFrame(np.random.default_rng(0).random((60, 4)), columns=list("abcd"))
+    path = write(title + frame.to_csv(sep=separator, decimal=",", index=False))
+    assert read(path, ["a"]).to_pydict() == frame.to_dict("list")
+
+
 def test_the_decimal_mark_is_the_files():
     assert read(write("a;b\n1.234;0,5\n"))["a"].to_pylist() == [1234]
     assert read(write("a;b\n1.234;0.5\n"))["a"].to_pylist() == [1.234]

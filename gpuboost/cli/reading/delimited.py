@@ -27,7 +27,7 @@ _FAULTS = {  # by a phrase of DuckDB's
     "Expected Number of Columns": "{line} has {found} cell(s), but the table has {width} columns"
     "{text}. Correct that line, or give --separator or --skip.",
     "unterminated quote": "{line} has a quote that is left open, or closed within a cell{text}.",
-    "not utf-8 encoded": "{line} is not UTF-8 text. If it is a CSV or TSV file, give its "
+    "not utf-8 encoded|'utf-8' codec": "{line} is not UTF-8 text. If it is a CSV or TSV file, give its "
     "--encoding, such as cp1252 or utf-16.",
     "Maximum line size": f"{{line}} is longer than the limit of {_LINE_BYTES >> 20} MB.",
     "invalid state|Error when sniffing": "it can't be split into rows and cells. Check that its "
@@ -48,53 +48,64 @@ class Delimited:
         with self._explaining():
             if how.encoding is not None:
                 self._use_copy(how.encoding)
+            elif self._mixes_line_ends((how.skip or 0) + _TITLE_LINES):
+                self._use_copy("utf-8")
             elif codec == "zstd":  # DuckDB would take a cut-off file for a shorter one
                 with pa.input_stream(path, codec) as stream:
                     while stream.read(2**20):
                         pass
             self._find_table(how, set(expected))
 
-    @property
-    def separator(self) -> str:
-        return str(self._dialect["sep"])
+    def _open(self, encoding: str) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self.path, self._codec), encoding)
+
+    def _mixes_line_ends(self, n_lines: int) -> bool:
+        """DuckDB would count such lines wrongly, and skip too many."""
+        with self._open("latin-1") as text:
+            for _ in range(n_lines):
+                if not text.readline(_LINE_BYTES):
+                    break
+            return isinstance(text.newlines, tuple)
 
     def _use_copy(self, encoding: str) -> None:
         """Turns to a copy that DuckDB takes: UTF-8, with one line end, and blank lines empty."""
-        folder = tempfile.TemporaryDirectory(prefix="gpuboost-")
-        self._file, self._folder = os.path.join(folder.name, "table"), folder
-        stream = pa.input_stream(self.path, self._codec)
-        with (
-            io.TextIOWrapper(stream, encoding) as lines,
-            open(self._file, "w", -1, "utf-8") as copy,
-        ):
-            copy.writelines("\n" if line.strip(" ") in ("\n", "") else line for line in lines)
+        self._folder = tempfile.TemporaryDirectory(prefix="gpuboost-")
+        self._file = os.path.join(self._folder.name, "table")
         self._dialect["compression"] = "none"
+        with self._open(encoding) as lines, open(self._file, "w", encoding="utf-8") as copy:
+            copy.writelines("\n" if line.strip(" ") in ("\n", "") else line for line in lines)
 
-    def _sniff(self, **options: Any) -> tuple[str, str, bool, int]:
-        """DuckDB's separator, escape, belief in a header, and number of columns."""
-        # Without padding, one long row makes the sniffer skip all rows above it.
-        options = {**self._dialect, **options, "null_padding": True, "strict_mode": False}
-        types = ["DOUBLE", "DATE"]
+    def _sniff(self, separator: str | None, skip: int) -> tuple[list[list[str]], bool]:
+        """Settles the dialect. Gives the first rows, and whether DuckDB sees a header."""
+        given = {} if separator is None else {"sep": separator}
         sniff = sql.call(
-            "sniff_csv", self._file, **options, sample_size=2048, auto_type_candidates=types
+            "sniff_csv",
+            self._file,
+            **(self._dialect | given),
+            **({"skip": skip} if skip else {}),
+            null_padding=True,  # or one long row would make it skip all rows above
+            strict_mode=False,
+            sample_size=2048,
+            auto_type_candidates=["DOUBLE", "DATE"],
         )
         query = f"SELECT Delimiter, Escape, HasHeader, len(Columns) FROM {sniff}"
-        return sql.connect().sql(query).fetchall()[0]
+        [(self.separator, escape, has_header, self._width)] = sql.connect().sql(query).fetchall()
+        self._escape = "\\" if escape == "\\" else '"'
+        return self._rows(skip, _TITLE_LINES), has_header
 
     def _find_table(self, how: Options, expected: set[str]) -> None:
-        if how.separator is not None:
-            self._dialect["sep"] = "\t" if how.separator in ("tab", r"\t") else how.separator
-        if how.skip is not None:
-            self._dialect["skip"] = how.skip
-        separator, escape, sniffed_header, self._width = self._sniff()
-        if self._width == 1:  # which is also the sniffer's way around an open quote
-            separator, _, _, self._width = self._sniff(quote="")
-        self._dialect |= {"sep": separator, "escape": "\\" if escape == "\\" else '"'}
-
-        skip = how.skip or 0
-        rows = self._rows(skip, _TITLE_LINES)
+        skip, rival = how.skip or 0, None
+        separator = "\t" if how.separator in ("tab", r"\t") else how.separator
+        rows, sniffed_header = self._sniff(separator, skip)
         if not any(map(any, rows)):
             raise ValueError(f"{self.path} is empty.")
+        if separator is None and all(map(expected.isdisjoint, rows)):
+            # The sniffer takes what gives the most cells, which decimal commas often do.
+            rival = _rival_separator(rows, self.separator)
+        if rival is not None:
+            doubt = f"{self.separator!r} or by {rival!r}"
+            rows, sniffed_header = self._sniff(rival, skip)
+
         given = None if how.names is None else [n.strip() for n in next(csv.reader([how.names]))]
         titles = 0 if how.skip is not None else _count_titles(rows, expected)
         if (has_header := how.header) is None and given is not None:
@@ -109,8 +120,10 @@ class Delimited:
             skip = next((n for n in skips if self._rows(n, 3) == body[:3]), -1)
             if skip < 0:
                 raise ValueError(f"The rows of {self.path} start too far down. Give --skip.")
-        elif how.separator is None and separator == ",":
-            self._require_one_separator(body)
+        elif rival is not None:
+            raise ValueError(
+                f"The cells of {self.path} may be divided by {doubt}. Give --separator."
+            )
 
         # Columns of nothing at the right come from a separator at the end of each line.
         used = (place + 1 for row in (first, *body) for place, cell in enumerate(row) if cell)
@@ -119,8 +132,8 @@ class Delimited:
             self._width = min(self._width, max(used))
         self._dialect["skip"] = skip
         self.names = self._name(first if has_header else None, given, body)
-        if separator != "," and self._width > 1:
-            self.notes.append(f"separator {separator!r}")
+        if self.separator != "," and self._width > 1:
+            self.notes.append(f"separator {self.separator!r}")
         if titles:
             self.notes.append(f"skipped the title {' '.join(rows[0]).strip()[:40]!r}")
 
@@ -131,14 +144,6 @@ class Delimited:
         )
         rows = sql.connect().sql(f"FROM {scan} LIMIT {count}").fetchall()
         return [[cell.strip() for cell in row if cell is not None] for row in rows]
-
-    def _require_one_separator(self, rows: list[list[str]]) -> None:
-        for other in ";\t":
-            if len(counts := {"".join(row).count(other) for row in rows}) == 1 and 0 not in counts:
-                raise ValueError(
-                    f"The cells of {self.path} could be divided by ',' or by {other!r}, as in "
-                    f"{','.join(rows[0])[:60]!r}. Say which with --separator."
-                )
 
     def _name(
         self, header: list[str] | None, given: list[str] | None, body: list[list[str]]
@@ -163,7 +168,8 @@ class Delimited:
 
     def _scan(self, **options: Any) -> str:
         columns = {f"c{place}": "VARCHAR" for place in range(self._width)}
-        options = {"columns": columns, "header": False, **self._dialect, **options}
+        found = {"sep": self.separator, "escape": self._escape, "columns": columns, "header": False}
+        options = self._dialect | found | options
         return sql.call(
             "read_csv", self._file, auto_detect=False, hive_partitioning=False, **options
         )
@@ -233,6 +239,16 @@ def _explain(error: str) -> str:
     }
     known = (fault.format(**facts) for key, fault in _FAULTS.items() if re.search(key, error))
     return next(known, error.partition("\n")[0])
+
+
+def _rival_separator(rows: list[list[str]], taken: str) -> str | None:
+    """Another separator that is as often in each of the later rows."""
+    rows = [row for row in rows[len(rows) // 2 :] if any(row)]
+    for other in ";\t" if taken == "," else "," * all(len(row) == 1 for row in rows):
+        counts = {"".join(row).count(other) for row in rows}
+        if len(counts) == 1 and 0 not in counts:
+            return other
+    return None
 
 
 def _count_titles(rows: list[list[str]], expected: set[str]) -> int:
