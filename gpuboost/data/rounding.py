@@ -31,7 +31,13 @@ def boundaries(thresholds: NDArray[np.float32]) -> NDArray[np.float64]:
     """The least float64 that rounds to each float32."""
     low = np.maximum(np.nextafter(thresholds, -_INFINITY), -_OVERFLOW, dtype=np.float64)
     tie = (low + np.minimum(thresholds, _OVERFLOW, dtype=np.float64)) / 2
-    return np.where(tie.astype(np.float32) == thresholds, tie, np.nextafter(tie, np.inf))
+    np.nextafter(tie, np.inf, out=tie, where=tie.astype(np.float32) != thresholds)
+    return np.asarray(tie)
+
+
+def are_boundaries(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = boundaries(ceilings(values)) == values
+    return found
 
 
 def are_round(values: NDArray[np.float64]) -> NDArray[np.bool_]:

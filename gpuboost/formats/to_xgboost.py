@@ -78,7 +78,7 @@ def _losses(model: Model) -> Iterator[str]:
     forest = model.forest
     by_value = (forest.nodes["feature"] >= 0) & np.isfinite(forest.nodes["threshold"])
     features, thresholds = (forest.nodes[name][by_value] for name in ("feature", "threshold"))
-    is_held = rounding.boundaries(rounding.ceilings(thresholds)) == thresholds
+    is_held = rounding.are_boundaries(thresholds)
     is_held |= rounding.are_round(thresholds) & ~np.isin(features, list(model.crowded))
     if not is_held.all():
         lost = np.unique(features[~is_held]).tolist()
