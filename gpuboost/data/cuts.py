@@ -108,7 +108,7 @@ def cut_feature(
     gaps = np.arange(len(distinct) - 1) if few else _quantile_gaps(running, n_bins)
     rounded = rounding.to_float32(distinct)
     is_crowded = rounded is not distinct and bool((rounded[:-1] == rounded[1:]).any())
-    if is_crowded and not few:
+    if is_crowded and not few and (rounded[gaps] == rounded[gaps + 1]).any():
         gaps = _float32_gaps(gaps, rounded, running)
     median = distinct[running.searchsorted((running[-1] + 1) // 2)] if len(distinct) else 0
     return FeatureCuts(
