@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
+from gpuboost.backend import cpu
 from gpuboost.cli import app
+
+
+def work_in(folder, monkeypatch):
+    """On one thread, which is quick on a busy machine too."""
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(cpu, "usable_cores", lambda: 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 def invoke(line):

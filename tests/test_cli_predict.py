@@ -19,7 +19,7 @@ import gpuboost as gb
 from gpuboost import files
 from gpuboost.cli import predict
 from gpuboost.cli.writing import Writer
-from tests.commands import fail, features, start, succeed
+from tests.commands import fail, features, start, succeed, work_in
 
 X, SCORE = features()
 NUMBERS = np.random.default_rng(0).normal(size=(300, 3)).round(2)
@@ -29,7 +29,7 @@ PREDICT = "predict model.json data.csv"
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    work_in(tmp_path, monkeypatch)
     X[X.columns[::-1]].assign(id=[f"{i:05}" for i in range(300)]).to_csv("data.csv", index=False)
     pd.DataFrame(NUMBERS, columns=[*"abc"]).to_csv("numbers.csv", index=False)
     gb.GPUBoostRegressor(n_estimators=3).fit(X, SCORE).save_model("model.json")

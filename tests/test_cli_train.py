@@ -22,7 +22,7 @@ import gpuboost as gb
 from gpuboost.cli.options import read_params
 from gpuboost.cli.output import reporting_errors
 from gpuboost.cli.training import holdout
-from tests.commands import fail, features, invoke, start, succeed
+from tests.commands import fail, features, invoke, start, succeed, work_in
 
 X, SCORE = features()
 TARGETS = {
@@ -36,7 +36,7 @@ TRAIN = "train data.csv -t y -o model.json -n 5"
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    work_in(tmp_path, monkeypatch)
     write(SCORE)
 
 

@@ -6,7 +6,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import ParamSpec
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -15,8 +15,6 @@ from rich.text import Text
 
 from gpuboost.backend import DeviceError
 from gpuboost.training.signals import unwinding_on_sigterm
-
-_Arguments = ParamSpec("_Arguments")
 
 # Failures that the user can put right. Anything else is a bug, and keeps its traceback.
 _EXPECTED = (DeviceError, ImportError, MemoryError, OSError, ValueError)
@@ -57,11 +55,11 @@ def facts_table(facts: Mapping[str, str]) -> Table:
     return table
 
 
-def reporting_errors(command: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     """Shows warnings and expected failures as one line each. A failure exits with status 1."""
 
     @functools.wraps(command)
-    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+    def run(*args: Any, **kwargs: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # names may be in any script
         with warnings.catch_warnings(), unwinding_on_sigterm():  # which removes unfinished files

@@ -59,7 +59,7 @@ class Examples:
                 way_out = " To leave them out, pass --drop-unlabelled." if role == "target" else ""
                 raise ValueError(
                     f"Every row needs a {role}, but {name!r} is missing in "
-                    f"{counted(np.count_nonzero(is_missing), 'row')}, first in "
+                    f"{counted(int(is_missing.sum()), 'row')}, first in "
                     f"{result.row(is_missing.argmax())}.{way_out}"
                 )
         return result

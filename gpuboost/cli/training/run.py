@@ -56,9 +56,11 @@ class Run:
             reading.Source(path, request.how, [request.roles["target"]]) for path in paths
         ]
         outputs = [path for path in (request.output, request.report) if path is not None]
-        self._checkpoints = request.checkpoints and fitting.Checkpoints(
-            request.checkpoints, request.checkpoint_every, request.resume
-        )
+        self._checkpoints = None
+        if request.checkpoints is not None:
+            self._checkpoints = fitting.Checkpoints(
+                request.checkpoints, request.checkpoint_every, request.resume
+            )
         destinations.check(outputs, [path for each in self._sources for path in each.paths])
         self._console = destinations.console_beside(outputs, request.quiet)
         device = parameters.with_defaults(self._params)["device"]

@@ -106,7 +106,7 @@ def target_view(name: str, y: NDArray[Any], classes: NDArray[Any] | None) -> str
         return f"{harmless(name)}, with a mean of {_short(float(y.mean()))}"
     counts = np.bincount(y.astype(np.intp))
     shares = [
-        f"{_short(classes[i].item())} ({_share(counts[i], len(y))})"
+        f"{_short(classes[i].item())} ({_share(int(counts[i]), len(y))})"
         for i in np.argsort(-counts, kind="stable")
     ]
     n_classes = counted(len(classes), "class", "classes")
