@@ -136,6 +136,8 @@ class Booster(Notes):
         with self._open(table, predictor.steps_per_row) as backend:
             if pred_leaf:
                 result = predictor.leaves(backend, table)
+            elif backend.device == "cpu" and base_margin is None and predictor.suits_one_row(table):
+                result = predictor.predict_one(table, output_margin)
             else:
                 result = predictor.predict(backend, table, output_margin, base_margin)
         with arrays.near(result):

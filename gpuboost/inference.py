@@ -1,12 +1,15 @@
 """Runs a model on raw rows."""
 
 import math
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
+from gpuboost.backend.cpu import CpuBackend
 from gpuboost.data.bins import Binner, Bins, bin_with
 from gpuboost.data.categories import numbered
 from gpuboost.data.columns import Columns, codes_above
@@ -62,6 +65,8 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self._model, forest = model, model.forest
+        self._objective = find_objective(model.params["objective"])
+        self._for_one_row = threading.local()
         self._columns, self._routes, self._sets = _tests_of(forest)
         self._values = forest.nodes["value"].copy()
         self._roots = np.empty(len(forest), abi.dtype("Root"))
@@ -72,32 +77,63 @@ class Predictor:
         self, backend: Backend, table: Table, output_margin: bool, base_margin: Any = None
     ) -> Any:
         """Float64 predictions, on the table's device. `base_margin` replaces the model's base."""
-        model, n_outputs = self._model, self._model.n_outputs
         base_margin = self._check_base_margin(base_margin, table.n_rows)
-        objective = find_objective(model.params["objective"])
-        shape = (table.n_rows, *objective.prediction_shape(n_outputs, output_margin))
-        width, in_place = math.prod(shape[1:]), backend.device == table.device
+        n_outputs, shape = self._model.n_outputs, self._shape(table.n_rows, output_margin)
+        in_place = backend.device == table.device
         result = arrays.empty_beside(table.array, shape) if in_place else np.empty(shape)
+        rows_each, margins, out, launches = self._prepare(backend, table, output_margin)
+        for first, chunk in table.chunks(rows_each):
+            rows = slice(first, first + len(chunk))
+            if base_margin is not None:
+                given = np.zeros((n_outputs, margins.size // n_outputs))
+                given[:, : len(chunk)] = base_margin[rows].T
+                backend.copy_in(margins, given.ravel())
+            backend.run(*launches(chunk, base_margin is None))
+            backend.copy_out(out[: len(chunk) * math.prod(shape[1:])], result[rows])
+        return result if in_place else arrays.beside(table.array, result)
 
+    def suits_one_row(self, table: Table) -> bool:
+        """Whether `predict_one` can take this table. Categories need lookups for each."""
+        needs_more = table.levels or self._columns.encodings or self._model.needs_base_margin
+        return table.n_rows == 1 and table.device == "cpu" and not needs_more
+
+    def predict_one(self, table: Table, output_margin: bool) -> Any:
+        """On the CPU. Setting up takes longer than the row, so each thread keeps its launches."""
+        kept, key = vars(self._for_one_row), "margin" if output_margin else "value"
+        if key not in kept:
+            own, row = CpuBackend(1), np.empty((1, table.n_features))
+            _, _, out, launches = self._prepare(own, table, output_margin)
+            result = own.view(out).reshape(self._shape(1, output_margin))
+            kept[key] = row, own.record(launches(row, True)), result
+        row, replay, result = kept[key]
+        ((_, row[:]),) = table.chunks(1)
+        replay(1)
+        return result.copy()
+
+    def _shape(self, n_rows: int, output_margin: bool) -> tuple[int, ...]:
+        return n_rows, *self._objective.prediction_shape(self._model.n_outputs, output_margin)
+
+    def _prepare(
+        self, backend: Backend, table: Table, output_margin: bool
+    ) -> tuple[int, Buffer, Buffer, Callable[[Any, bool], list[Launch]]]:
+        """The most rows in a chunk, their margins and results, and the launches for a chunk."""
+        n_outputs = self._model.n_outputs
         bins = self._chunk_bins(backend, table, n_outputs)
         binner, trees = Binner(backend, bins, table), self._upload(backend)
         margins = backend.empty(n_outputs * bins.stride, "double")
-        out = backend.empty(bins.n_rows * width, "double")
-        start = [start_margins(backend, margins, backend.upload(model.base_margins))]
-        for first, chunk in table.chunks(bins.n_rows):
-            n_rows = len(chunk)
-            if base_margin is not None:
-                start, given = [], np.zeros((n_outputs, bins.stride))
-                given[:, :n_rows] = base_margin[first : first + n_rows].T
-                backend.copy_in(margins, given.ravel())
-            backend.run(
+        out = backend.empty(math.prod(self._shape(bins.n_rows, output_margin)), "double")
+        start = start_margins(backend, margins, backend.upload(self._model.base_margins))
+
+        def launches(chunk: Any, from_base: bool) -> list[Launch]:
+            n = len(chunk)
+            return [
                 *binner.launches(chunk, 0),
-                *start,
-                self._walk(backend, bins, n_rows, margins=margins, n_outputs=n_outputs, **trees),
-                objective.link_launch(backend, margins, n_outputs, n_rows, out, output_margin),
-            )
-            backend.copy_out(out[: n_rows * width], result[first : first + n_rows])
-        return result if in_place else arrays.beside(table.array, result)
+                *([start] if from_base else []),
+                self._walk(backend, bins, n, margins=margins, n_outputs=n_outputs, **trees),
+                self._objective.link_launch(backend, margins, n_outputs, n, out, output_margin),
+            ]
+
+        return bins.n_rows, margins, out, launches
 
     def leaves(self, backend: Backend, table: Table) -> Any:
         """[row][tree] the number of the node that each row reaches. On the table's device."""

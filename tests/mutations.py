@@ -31,7 +31,9 @@ ODD_VALUES += ["levels", "[1,2]", "multi:softmax", "reg:quantileerror", {"a": 1}
 
 def signed(document):
     """With the right checksum, so that the checks behind it are reached."""
-    return json.dumps(document | {"crc32": native._checksum(document)}).encode()
+    with suppress(AttributeError, LookupError, TypeError):  # too damaged to have one
+        document = document | {"crc32": native._checksum(document)}
+    return json.dumps(document).encode()
 
 
 def as_ubjson(value):

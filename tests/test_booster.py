@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -146,3 +148,13 @@ def test_eval_gives_the_scores_of_training(params):
     line = booster.eval_set([(data, "a")], 7, spread)
     expected = booster.predict(data, output_margin=True).std()
     assert line == f"[7]\ta-{metric}:{series[-1]}\ta-spread:{expected}"
+
+
+@pytest.mark.parametrize("objective", ["binary:logistic", "multi:softprob", "multi:softmax"])
+def test_rows_one_at_a_time_and_in_threads_equal_the_batch(objective):
+    p = Problem(objective, missing=0.1)
+    booster, X = gb.train(p.params, gb.DMatrix(p.X, p.y), 5), p.X[:40].astype(np.float32)
+    for is_margin in (False, True):
+        with ThreadPoolExecutor(4) as pool:
+            rows = list(pool.map(partial(booster.predict, output_margin=is_margin), X[:, None]))
+        assert_equal(np.concatenate(rows), booster.predict(X, is_margin))

@@ -223,6 +223,8 @@ def test_tensors_stay_where_they_are(cupy, put):
     predicted = booster.predict(Tensor(lent))
     assert type(predicted) is type(lent)
     assert arrays.to_host(predicted).tolist() == expected.predict(X).tolist()
+    classifier = gb.GPUBoostClassifier(n_estimators=2).fit(Tensor(lent), Tensor(put(y > y.mean())))
+    assert type(classifier.predict_proba(Tensor(lent))) is type(lent)
 
 
 def test_named_gpu_columns_are_matched(cupy):

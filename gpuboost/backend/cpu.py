@@ -117,7 +117,7 @@ class CpuBackend(Backend):
         table = np.array([self._row(launch) for launch in kept], _LAUNCH)
 
         def replay(times: int) -> None:
-            queue, done = np.tile(table, times), 0
+            queue, done = table if times == 1 else np.tile(table, times), 0
             while done < times * len(kept):
                 done = self._library.run_launches(
                     queue.ctypes.data, done, len(queue), n_threads, _SECONDS_BETWEEN_SIGNAL_CHECKS

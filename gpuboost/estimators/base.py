@@ -20,9 +20,9 @@ from gpuboost.estimators.functions import ObjectiveAdapter
 from gpuboost.estimators.held_out import (
     Arguments,
     evaluation_sets,
-    require_transformed,
     validation_set,
 )
+from gpuboost.estimators.pipelines import require_transformed
 from gpuboost.estimators.settings import DEFAULTS, FOR_TRAIN, Settings
 from gpuboost.forest import Model
 from gpuboost.formats.xgboost_config import base_scores

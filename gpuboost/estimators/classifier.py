@@ -1,7 +1,8 @@
 """GPUBoostClassifier."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,8 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         iteration_range: IterationRange = None,
     ) -> Any:
         """One column for each of `classes_`. GPU arrays in, GPU arrays out."""
-        p = self._probabilities(X, validate_features, base_margin, iteration_range)
-        return arrays.beside(X, p)
+        p, beside = self._probabilities(X, validate_features, base_margin, iteration_range)
+        return beside(p)
 
     def predict(
         self,
@@ -101,11 +102,11 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 base_margin=base_margin,
                 iteration_range=iteration_range,
             )
-        p = self._probabilities(X, validate_features, base_margin, iteration_range)
+        p, beside = self._probabilities(X, validate_features, base_margin, iteration_range)
         if classification.is_multilabel(self.booster_.model):
-            return arrays.beside(X, (p > 0.5).astype(np.int64))
+            return beside((p > 0.5).astype(np.int64))
         labels = self.classes_[p.argmax(axis=1)]
-        return arrays.beside(X, labels) if labels.dtype.kind in "biuf" else labels
+        return beside(labels) if labels.dtype.kind in "biuf" else labels
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly, in all their labels."""
@@ -115,11 +116,13 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _probabilities(
         self, X: Any, validate_features: bool, base_margin: Any, iteration_range: IterationRange
-    ) -> NDArray[np.float64]:
+    ) -> tuple[NDArray[np.float64], Callable[[Any], Any]]:
+        """On the host, and a function that puts a result where X is."""
         predicted = super().predict(
             X,
             validate_features=validate_features,
             base_margin=base_margin,
             iteration_range=iteration_range,
         )
-        return classification.probabilities(self.booster_.model, arrays.to_host(predicted))
+        p = classification.probabilities(self.booster_.model, arrays.to_host(predicted))
+        return p, partial(arrays.beside, predicted)

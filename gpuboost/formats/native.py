@@ -47,8 +47,13 @@ def _decode(text: str, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _checksum(document: dict[str, Any]) -> int:
     """Of every other field, however the file is indented or ordered."""
-    rest = {name: value for name, value in document.items() if name != "crc32"}
-    return zlib.crc32(json.dumps(rest, sort_keys=True, separators=(",", ":")).encode())
+    # The trees' base64 is nearly all of a file, and takes ten times as long to write as to sum.
+    apart = ("crc32", "trees") if document["version"] >= 3 else ("crc32",)
+    rest = {name: value for name, value in document.items() if name not in apart}
+    crc = zlib.crc32(json.dumps(rest, sort_keys=True, separators=(",", ":")).encode())
+    for _, text in sorted(document["trees"].items()) if "trees" in apart else ():
+        crc = zlib.crc32(text.encode(), crc)
+    return crc
 
 
 def dumps(model: Model) -> bytes:
