@@ -134,7 +134,7 @@ def test_expected_names_settle_the_header():
         "column0": [None, 1, 2],
         "column1": ["a", "b", "c"],
     }
-    assert read(write("5,,\n0,1,2\n3,4,5\n"), ["0"])["column0"].to_pylist() == [5, 0, 3]
+    assert read(write("5,,\n0,1,7\n3,4,5\n"), ["0"])["column0"].to_pylist() == [5, 0, 3]
 
 
 def test_names_stay_as_written():

@@ -16,8 +16,7 @@ from gpuboost.cli.reading import numbers, sql
 from gpuboost.cli.reading.cells import markers
 from gpuboost.cli.reading.options import Options
 
-_TITLE_LINES = 50  # the most that are skipped without --skip
-_HEAD_ROWS = 200
+_HEAD_ROWS = 200  # among which the header must be, unless --skip says otherwise
 _LINE_BYTES = 2**24
 _DIALECT = {"quote": '"', "comment": "", "max_line_size": _LINE_BYTES, "buffer_size": _LINE_BYTES}
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
@@ -27,8 +26,8 @@ _FAULTS = {  # by a phrase of DuckDB's
     "Expected Number of Columns": "{line} has {found} cell(s), but the table has {width} columns"
     "{text}. Correct that line, or give --separator or --skip.",
     "unterminated quote": "{line} has a quote that is left open, or closed within a cell{text}.",
-    "not utf-8 encoded|'utf-8' codec": "{line} is not UTF-8 text. If it is a CSV or TSV file, give its "
-    "--encoding, such as cp1252 or utf-16.",
+    "not utf-8 encoded|'utf-8' codec": "{line} is not UTF-8 text. If it is a CSV or TSV file, "
+    "give its --encoding, such as cp1252 or utf-16.",
     "Maximum line size": f"{{line}} is longer than the limit of {_LINE_BYTES >> 20} MB.",
     "invalid state|Error when sniffing": "it can't be split into rows and cells. Check that its "
     "quotes close, or give --separator or --encoding.",
@@ -44,11 +43,11 @@ class Delimited:
         self._file = os.path.abspath(path)
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._dialect: dict[str, Any] = {"compression": codec or "none", **_DIALECT}
-        self._missing = sql.literal(markers(how, among_numbers=True))
+        self._missing = markers(how, among_numbers=True)
         with self._explaining():
             if how.encoding is not None:
                 self._use_copy(how.encoding)
-            elif self._mixes_line_ends((how.skip or 0) + _TITLE_LINES):
+            elif self._mixes_line_ends((how.skip or 0) + _HEAD_ROWS):
                 self._use_copy("utf-8")
             elif codec == "zstd":  # DuckDB would take a cut-off file for a shorter one
                 with pa.input_stream(path, codec) as stream:
@@ -75,8 +74,8 @@ class Delimited:
         with self._open(encoding) as lines, open(self._file, "w", encoding="utf-8") as copy:
             copy.writelines("\n" if line.strip(" ") in ("\n", "") else line for line in lines)
 
-    def _sniff(self, separator: str | None, skip: int) -> tuple[list[list[str]], bool]:
-        """Settles the dialect. Gives the first rows, and whether DuckDB sees a header."""
+    def _sniff(self, separator: str | None, skip: int) -> list[list[str]]:
+        """Settles the dialect, and gives the first rows."""
         given = {} if separator is None else {"sep": separator}
         sniff = sql.call(
             "sniff_csv",
@@ -85,18 +84,18 @@ class Delimited:
             **({"skip": skip} if skip else {}),
             null_padding=True,  # or one long row would make it skip all rows above
             strict_mode=False,
-            sample_size=2048,
-            auto_type_candidates=["DOUBLE", "DATE"],
+            sample_size=_HEAD_ROWS,
+            all_varchar=True,
         )
-        query = f"SELECT Delimiter, Escape, HasHeader, len(Columns) FROM {sniff}"
-        [(self.separator, escape, has_header, self._width)] = sql.connect().sql(query).fetchall()
+        query = f"SELECT Delimiter, Escape, len(Columns) FROM {sniff}"
+        [(self.separator, escape, self._width)] = sql.connect().sql(query).fetchall()
         self._escape = "\\" if escape == "\\" else '"'
-        return self._rows(skip, _TITLE_LINES), has_header
+        return self._rows(skip, _HEAD_ROWS)
 
     def _find_table(self, how: Options, expected: set[str]) -> None:
         skip, rival = how.skip or 0, None
         separator = "\t" if how.separator in ("tab", r"\t") else how.separator
-        rows, sniffed_header = self._sniff(separator, skip)
+        rows = self._sniff(separator, skip)
         if not any(map(any, rows)):
             raise ValueError(f"{self.path} is empty.")
         if separator is None and all(map(expected.isdisjoint, rows)):
@@ -104,20 +103,21 @@ class Delimited:
             rival = _rival_separator(rows, self.separator)
         if rival is not None:
             doubt = f"{self.separator!r} or by {rival!r}"
-            rows, sniffed_header = self._sniff(rival, skip)
+            rows = self._sniff(rival, skip)
 
         given = None if how.names is None else [n.strip() for n in next(csv.reader([how.names]))]
         titles = 0 if how.skip is not None else _count_titles(rows, expected)
         if (has_header := how.header) is None and given is not None:
             has_header = rows[titles] == given
         elif has_header is None:
-            has_header = _names_columns(rows[titles], expected, sniffed_header)
+            has_header = _names_columns(rows[titles], expected)
         titles *= has_header  # only a header shows that what is above it is no data
         first, body = rows[titles], rows[titles + has_header :]
         if has_header:
             # DuckDB skips by lines, blank ones included, so it takes a search to pass the header.
-            skips = range(skip + titles + 1, skip + 4 * _TITLE_LINES)
-            skip = next((n for n in skips if self._rows(n, 3) == body[:3]), -1)
+            skips = range(skip + titles + 1, skip + 2 * _HEAD_ROWS)
+            start = [row[:8] for row in body[:3]]
+            skip = next((n for n in skips if self._rows(n, 3, 8) == start), -1)
             if skip < 0:
                 raise ValueError(f"The rows of {self.path} start too far down. Give --skip.")
         elif rival is not None:
@@ -130,19 +130,20 @@ class Delimited:
         self._width = len(first)
         if has_header:
             self._width = min(self._width, max(used))
-        self._dialect["skip"] = skip
+        self._dialect["skip"], self._head = skip, body
         self.names = self._name(first if has_header else None, given, body)
         if self.separator != "," and self._width > 1:
             self.notes.append(f"separator {self.separator!r}")
         if titles:
             self.notes.append(f"skipped the title {' '.join(rows[0]).strip()[:40]!r}")
 
-    def _rows(self, skip: int, count: int) -> list[list[str]]:
+    def _rows(self, skip: int, count: int, width: int | None = None) -> list[list[str]]:
         """The first rows, each with just the cells that it has."""
         scan = self._scan(
             skip=skip, null_padding=True, nullstr="\n", parallel=False, strict_mode=False
         )
-        rows = sql.connect().sql(f"FROM {scan} LIMIT {count}").fetchall()
+        columns = ", ".join(f"c{place}" for place in range(self._width)[:width])
+        rows = sql.connect().sql(f"SELECT {columns} FROM {scan} LIMIT {count}").fetchall()
         return [[cell.strip() for cell in row if cell is not None] for row in rows]
 
     def _name(
@@ -174,45 +175,46 @@ class Delimited:
             "read_csv", self._file, auto_detect=False, hive_partitioning=False, **options
         )
 
-    def head(self, places: Sequence[int]) -> Any:
-        """The first rows of these columns, as text."""
-        return next(self.tables(places, True, {}, f"LIMIT {_HEAD_ROWS}"))
+    def head(self, place: int) -> list[str]:
+        """The first cells of a column."""
+        return [row[place] if place < len(row) else "" for row in self._head]
 
-    def tables(
-        self, places: Sequence[int], whole: bool, marks: Mapping[int, str], limit: str = ""
-    ) -> Iterator[Any]:
+    def tables(self, places: Sequence[int], whole: bool, marks: Mapping[int, str]) -> Iterator[Any]:
         """These columns as text, or as float64 where `marks` has a decimal mark for the position.
 
         From a table in which one of those has more than bare numbers, all come as text.
         """
+        cells = {cell for position in marks for cell in self.head(places[position])}
+        missing = [] if cells.isdisjoint(self._missing[1:]) else self._missing
         n_done = 0
         with self._explaining():
-            while True:
+            while True:  # each way of reading is slower than the last, and takes more
                 try:
                     n_seen = 0
-                    for table in sql.tables(f"{self._select(places, marks)} {limit}", whole):
+                    for table in sql.tables(self._select(places, marks, missing), whole):
                         yield table.slice(min(len(table), n_done - n_seen))
                         n_seen += len(table)
                         n_done = max(n_done, n_seen)
                     return
                 except (duckdb.Error, OSError) as error:
                     if marks and str(error).startswith("Conversion Error"):
-                        marks = {}
+                        marks, missing = {} if missing else marks, self._missing
                     elif self._folder is None and re.search(_UNTIDY, str(error)):
                         self._use_copy("utf-8")
                     else:
                         raise
 
-    def _select(self, places: Sequence[int], marks: Mapping[int, str]) -> str:
+    def _select(self, places: Sequence[int], marks: Mapping[int, str], missing: list[str]) -> str:
         items = []
         for position, place in enumerate(places):
-            item = f"c{place}"
+            item = text = f"c{place}"
             if position in marks:
-                digits = item if marks[position] == "." else f"translate({item}, ',.', '.,')"
-                item = (
-                    f"coalesce(TRY_CAST({digits} AS DOUBLE), CASE WHEN NOT list_contains("
-                    f"{self._missing}, trim({item})) THEN CAST({digits} AS DOUBLE) END)"
-                )
+                if marks[position] == ",":
+                    item = f"replace(replace({text}, '.', '!'), ',', '.')"
+                item = f"CAST({item} AS DOUBLE)"
+                if missing:
+                    is_marker = f"list_contains({sql.literal(missing)}, trim({text}))"
+                    item = f"coalesce(TRY_{item}, CASE WHEN NOT {is_marker} THEN {item} END)"
             items.append(f"{item} AS p{position}")
         return f"SELECT {', '.join(items)} FROM {self._scan()}"
 
@@ -261,11 +263,13 @@ def _count_titles(rows: list[list[str]], expected: set[str]) -> int:
     return next(p for p, row in enumerate(rows) if any(row) and 2 * filled[p] > most)
 
 
-def _names_columns(row: list[str], expected: set[str], sniffed: bool) -> bool:
-    """Whether a row is the header. The names that the user expects say more than types do."""
+def _names_columns(row: list[str], expected: set[str]) -> bool:
+    """Whether a row is the header. The names that the user expects say more than its looks do."""
     found = expected.intersection(row)
     if len(found) > 1 or any(not re.fullmatch(numbers.PLAIN, name) for name in found):
         return True
     if expected & {f"column{place}" for place in range(len(row))}:
         return False
-    return sniffed or not any(re.match(r"\W*\d", cell) for cell in row)
+    if len(row) > 2 and list(filter(None, row)) == list(map(str, range(sum(map(bool, row))))):
+        return True  # as pandas names an array's columns
+    return not any(re.fullmatch(r"\W*\d[\W\de]*", cell) for cell in row)

@@ -32,10 +32,11 @@ def readings(values: Any) -> dict[str, Any]:
         return dict.fromkeys(".,", values.cast(pa.bool_()))
     if not every(matches(values, r"[-\d.,e]*\d")):
         values = _undress(values, truths)
-    return {".": _with_point(values), ",": _with_point(exchange_marks(values))}
+    return {".": with_point(values), ",": with_point(exchange_marks(values))}
 
 
-def _with_point(values: Any) -> Any:
+def with_point(values: Any) -> Any:
+    """The values as numbers with a decimal point, or null."""
     if not every(plain := matches(values, PLAIN)):
         joined = pc.replace_substring_regex(only(values, matches(values, _GROUPED)), _THOUSANDS, "")
         values = pc.if_else(plain, values, joined)

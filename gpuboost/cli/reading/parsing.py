@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,24 +36,46 @@ class Parser:
         return notes + [f"{marker!r} means missing" for marker in self._marked]
 
     def plain_columns(
-        self, head: Sequence[Cells], readings: Sequence[Reading]
+        self, head: Sequence[list[str]], names: Sequence[str], readings: Sequence[Reading]
     ) -> dict[int, tuple[str, bool]]:
-        """The columns that begin with bare numbers: their decimal mark, and if they look whole."""
-        found, plain = self._survey(head, readings), {}
+        """The columns whose first cells are bare numbers: their decimal mark, and if they're whole.
+
+        All of `head` is parsed as one column, since a table may have thousands.
+        """
+        if re.fullmatch(r"(%\w)+", self._how.date_format or ""):
+            return {}  # dates like 20240131 look like numbers
+        text = pa.chunked_array([[cell for column in head for cell in column]], pa.string())
+        cells = Cells("", text, self._how, str)
+
+        def throughout(mask: Any) -> Any:
+            """For each column, whether the mask holds for all cells where it is not null."""
+            found = cells.spread(mask.fill_null(True)).to_numpy(zero_copy_only=False)
+            return found.reshape(len(head), len(head[0])).all(axis=1)
+
+        is_free = np.array(list(map(self._is_free, names, readings)))
+        wanted = is_free | [reading is Kind.NUMBER for reading in readings]
+        wanted &= ~throughout(cells.values.is_null())
+        spelled = {".": cells.values, ",": numbers.exchange_marks(cells.values)}
+        point, comma = (
+            wanted & throughout(pc.invert(cells.strays(numbers.with_point(each))))
+            for each in spelled.values()
+        )
+        self._marks.update("." * (point & ~comma).any().item(), "," * (comma & ~point).any().item())
+        has_na = ~throughout(pc.not_equal(cells.trimmed, "NA"))
+        self._na_is_missing = bool((has_na & (point | comma)).any())
         if (mark := self._likely_mark()) is None:
             return {}
-        for position, options in found.items():
-            cells, reading = head[position], readings[position]
-            values = cells.values if mark == "." else numbers.exchange_marks(cells.values)
-            if isinstance(reading, frozenset) or not pc.all(matches(values, numbers.PLAIN)).as_py():
-                continue
-            is_whole = reading is None and options[mark].type == pa.int64()
-            # Codes may show their zeros only later, and float64 would round long ones.
-            if is_whole and (_width(values) > 1 or not every(matches(values, ".{0,15}"))):
-                continue
-            if reading is not None or not self._has_given_dates(cells):
-                plain[position] = mark, is_whole
-        return plain
+        wanted &= throughout(matches(spelled[mark], numbers.PLAIN))
+        is_whole = is_free & throughout(matches(cells.values, r"-?\d+"))
+        # float64 would round long ones, and codes of one width may show their zeros only later.
+        wanted &= ~is_whole | throughout(matches(cells.values, ".{0,15}"))
+        for width in range(2, 16):
+            wanted &= ~is_whole | ~throughout(matches(cells.values, rf"\d{{{width}}}"))
+        return {each: (mark, is_whole[each]) for each in np.flatnonzero(wanted).tolist()}
+
+    def _is_free(self, name: str, reading: Reading) -> bool:
+        """Whether a column's values are to say what it is."""
+        return reading is None and name not in (self._how.categorical or ())
 
     def parse(self, columns: Sequence[Cells], readings: Sequence[Reading]) -> list[Any]:
         found = self._survey(columns, readings)
@@ -80,19 +103,14 @@ class Parser:
         """Reads what may be numbers under both decimal marks, and learns which the file has."""
         found = {}
         for position, (cells, reading) in enumerate(zip(columns, readings, strict=True)):
-            if reading is None and cells.name in (self._how.categorical or ()):
-                continue
-            if reading is None or reading is Kind.NUMBER or _are_numbers(cells.name, reading):
+            is_free = self._is_free(cells.name, reading)
+            if is_free or reading is Kind.NUMBER or _are_numbers(cells.name, reading):
                 found[position] = numbers.readings(cells.values)
                 fitting = [mark for mark, each in found[position].items() if cells.fits(each)]
                 if len(fitting) == 1:
                     self._marks.update(fitting)
-                if (
-                    fitting
-                    and cells.values.null_count
-                    and pc.index(cells.trimmed, "NA").as_py() >= 0
-                ):
-                    self._na_is_missing = True
+                if fitting and cells.values.null_count:
+                    self._na_is_missing |= pc.index(cells.trimmed, "NA").as_py() >= 0
         return found
 
     def _likely_mark(self) -> str | None:

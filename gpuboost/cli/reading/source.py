@@ -114,10 +114,8 @@ class Source:
         if any(self._partitions) or not all(isinstance(each, Delimited) for each in self._files):
             return {}, []
         assert isinstance(file, Delimited)
-        text = file.head([file.names.index(name) for name in names]).columns
-        locate = _locator(file.path, 0)
-        head = [Cells(*pair, self._how, locate) for pair in zip(names, text, strict=True)]
-        plain = parser.plain_columns(head, readings)
+        head = [file.head(file.names.index(name)) for name in names]
+        plain = parser.plain_columns(head, names, readings)
         return {p: mark for p, (mark, _) in plain.items()}, [p for p in plain if plain[p][1]]
 
     def _scan(
