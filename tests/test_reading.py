@@ -278,6 +278,10 @@ def test_decimal_commas_are_not_taken_for_separators(separator, title):
     assert read(path, ["a"]).to_pydict() == frame.to_dict("list")
 
 
+def test_na_among_codes_is_missing_if_it_is_among_numbers():
+    assert read(write("a,b\n1,NA\nNA,TX\n"))["b"].to_pylist() == [None, "TX"]
+
+
 def test_the_decimal_mark_is_the_files():
     assert read(write("a;b\n1.234;0,5\n"))["a"].to_pylist() == [1234]
     assert read(write("a;b\n1.234;0.5\n"))["a"].to_pylist() == [1.234]
@@ -297,6 +301,20 @@ def test_the_last_row_counts(last, value):
     batches = list(Source(path, Options()).batches({"x": Kind.NUMBER}))
     assert len(batches) > 1
     assert [each for batch in batches for each in batch["x"].to_pylist()] == expected
+
+
+@pytest.mark.parametrize("row", [0, 100, 3000, 5000])
+@pytest.mark.parametrize("ends", [("\n", "\r\n"), ("\r\n", "\n")])
+def test_line_ends_may_change_anywhere(row, ends):
+    path = write(f"a,b{ends[0]}" + "".join(f"{i},x{ends[i >= row]}" for i in range(6000)))
+    assert read(path).to_pydict() == {"a": list(range(6000)), "b": ["x"] * 6000}
+
+
+def test_quoted_decimal_commas_and_late_markers():
+    path = write("a,b\n" + '"0,5",1\n' * 300 + "NA,2\n")
+    assert read(path)["a"].to_pylist() == [0.5] * 300 + [None]
+    [table] = Source(path, Options()).batches([("a", Kind.NUMBER), ("a", Kind.RAW)])
+    assert [each[0].as_py() for each in table.columns] == [0.5, "0,5"]
 
 
 def test_a_stray_word_in_the_last_row_is_named():

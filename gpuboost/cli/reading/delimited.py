@@ -47,7 +47,7 @@ class Delimited:
         with self._explaining():
             if how.encoding is not None:
                 self._use_copy(how.encoding)
-            elif self._mixes_line_ends((how.skip or 0) + _HEAD_ROWS):
+            elif self._mixes_line_ends((how.skip or 0) + 20 * _HEAD_ROWS):
                 self._use_copy("utf-8")
             elif codec == "zstd":  # DuckDB would take a cut-off file for a shorter one
                 with pa.input_stream(path, codec) as stream:
@@ -59,7 +59,7 @@ class Delimited:
         return io.TextIOWrapper(pa.input_stream(self.path, self._codec), encoding)
 
     def _mixes_line_ends(self, n_lines: int) -> bool:
-        """DuckDB would count such lines wrongly, and skip too many."""
+        """The sniffer refuses such lines, and a scan skips too many of them."""
         with self._open("latin-1") as text:
             for _ in range(n_lines):
                 if not text.readline(_LINE_BYTES):
@@ -83,7 +83,6 @@ class Delimited:
             **(self._dialect | given),
             **({"skip": skip} if skip else {}),
             null_padding=True,  # or one long row would make it skip all rows above
-            strict_mode=False,
             sample_size=_HEAD_ROWS,
             all_varchar=True,
         )
@@ -140,7 +139,7 @@ class Delimited:
     def _rows(self, skip: int, count: int, width: int | None = None) -> list[list[str]]:
         """The first rows, each with just the cells that it has."""
         scan = self._scan(
-            skip=skip, null_padding=True, nullstr="\n", parallel=False, strict_mode=False
+            {}, skip=skip, null_padding=True, nullstr="\n", parallel=False, strict_mode=False
         )
         columns = ", ".join(f"c{place}" for place in range(self._width)[:width])
         rows = sql.connect().sql(f"SELECT {columns} FROM {scan} LIMIT {count}").fetchall()
@@ -167,8 +166,8 @@ class Delimited:
                 self.notes.append(f"left out column {place + 1}, which has no name")
         return names
 
-    def _scan(self, **options: Any) -> str:
-        columns = {f"c{place}": "VARCHAR" for place in range(self._width)}
+    def _scan(self, types: dict[str, str], **options: Any) -> str:
+        columns = {f"c{place}": "VARCHAR" for place in range(self._width)} | types
         found = {"sep": self.separator, "escape": self._escape, "columns": columns, "header": False}
         options = self._dialect | found | options
         return sql.call(
@@ -205,18 +204,20 @@ class Delimited:
                         raise
 
     def _select(self, places: Sequence[int], marks: Mapping[int, str], missing: list[str]) -> str:
-        items = []
+        items, types = [], {}
         for position, place in enumerate(places):
             item = text = f"c{place}"
-            if position in marks:
+            if position in marks and not missing and places.count(place) == 1:
+                types[text] = "DOUBLE"
+            elif position in marks:
                 if marks[position] == ",":
                     item = f"replace(replace({text}, '.', '!'), ',', '.')"
                 item = f"CAST({item} AS DOUBLE)"
-                if missing:
-                    is_marker = f"list_contains({sql.literal(missing)}, trim({text}))"
-                    item = f"coalesce(TRY_{item}, CASE WHEN NOT {is_marker} THEN {item} END)"
+                is_marker = f"list_contains({sql.literal(missing)}, trim({text}))"
+                item = f"coalesce(TRY_{item}, CASE WHEN NOT {is_marker} THEN {item} END)"
             items.append(f"{item} AS p{position}")
-        return f"SELECT {', '.join(items)} FROM {self._scan()}"
+        mark = {"decimal_separator": ","} if "," in marks.values() else {}
+        return f"SELECT {', '.join(items)} FROM {self._scan(types, **mark)}"
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

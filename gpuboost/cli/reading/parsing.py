@@ -216,11 +216,12 @@ class Parser:
 
     def _na_is_code(self, cells: Cells) -> bool:
         """Whether NA stands beside empty cells, or among codes, as Namibia's does."""
+        if self._na_is_missing:
+            return False
         if cells.has_gaps and cells.values.null_count < len(cells.values):
             return True
         are_codes = every(matches(cells.values, "[A-Z]+"))
-        has_pairs = pc.any(matches(cells.values, "[A-Z]{2}")).as_py()
-        return bool(are_codes and has_pairs and not self._na_is_missing)
+        return are_codes and bool(pc.any(matches(cells.values, "[A-Z]{2}")).as_py())
 
     def _known(self, cells: Cells, known: frozenset[Category]) -> Any:
         """Text that is spelled as the model's categories are."""
