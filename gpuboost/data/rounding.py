@@ -55,9 +55,9 @@ def midway(below: NDArray[Any], above: NDArray[Any], keep_round: bool) -> NDArra
     low, high = (side.astype(np.float64).clip(-_FLOAT_MAX, _FLOAT_MAX) for side in (below, above))
     middle = low / 2 + high / 2
     middle = np.where(middle > low, middle, high) + 0.0  # which turns -0.0 into 0.0
-    low, high = low.astype(np.float32), high.astype(np.float32)
-    stays = (low == high) | are_round(middle) if keep_round else low == high
+    least, most = to_float32(low), to_float32(high)
+    stays = (least == most) | are_round(middle) if keep_round else least == most
     if stays.all():
         return middle
-    inside = np.minimum(np.maximum(ceilings(middle), np.nextafter(low, _INFINITY)), high)
+    inside = np.minimum(np.maximum(ceilings(middle), np.nextafter(least, _INFINITY)), most)
     return np.where(stays, middle, boundaries(inside))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.data import rounding
 from gpuboost.data.bins import Bins
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.growth.sampling import State
@@ -73,9 +74,20 @@ def choose_columns(
     return values, numeric & ~(has_few & is_worth_it)
 
 
-def _sort_columns(backend: Backend, bins: Bins, which: NDArray[np.integer]) -> dict[str, Buffer]:
+def _rounded_columns(bins: Bins, params: Mapping[str, Any]) -> NDArray[np.uint8]:
+    """Where hist's quantiles need no float64, approx's do without it too, and so they export."""
+    edges = bins.columns.edges[:, 1:]
+    fits = (np.isnan(edges) | rounding.are_boundaries(edges)).all(axis=1)
+    is_like_hist = params["tree_method"] == "approx" and params["max_bin"] <= MAX_BIN
+    return np.asarray(fits & is_like_hist, np.uint8)
+
+
+def _sort_columns(
+    backend: Backend, bins: Bins, which: NDArray[np.integer], params: Mapping[str, Any]
+) -> dict[str, Buffer]:
     """These columns' rows in order of value, and their numbers of distinct values."""
     numeric = backend.upload(which.astype(np.int32))
+    is_rounded = backend.upload(_rounded_columns(bins, params))
     results = {
         "order": backend.empty(len(bins.columns) * bins.stride, "Entry"),
         "n_distinct": backend.zeros(len(bins.columns), "int"),
@@ -90,7 +102,7 @@ def _sort_columns(backend: Backend, bins: Bins, which: NDArray[np.integer]) -> d
         size = columns.size * bins.stride
         some = common | {"columns": columns, "count": columns.size, "rows": sorter.payloads}
         backend.run(
-            backend.launch_on_rows("key_values", size, **some),
+            backend.launch_on_rows("key_values", size, is_rounded=is_rounded, **some),
             *sort,
             backend.launch_on_rows("rank_values", size, **some, **results),
         )
@@ -125,7 +137,7 @@ class SortedSearch:
         )
         self.best = backend.empty(max_branches, "Candidate")
         self._struct = {
-            **_sort_columns(backend, bins, columns),
+            **_sort_columns(backend, bins, columns, params),
             "columns": backend.empty(n_lists, "int"),
             "lists": backend.empty(2 * n_slots * n_places, "Entry"),
             "places": backend.empty(n_places, "int"),

@@ -13,11 +13,12 @@ KERNEL(copy_values, 256, Table table, int first_row, const int* features, int n_
 }
 
 // The sorter's input for `count` columns. Missing values get the lowest key, 0.
-KERNEL(key_values, 256, Bins bins, const int* columns, int count, u64* keys, int* rows) {
+// In a column that `is_rounded`, values tie if they are equal as float32.
+KERNEL(key_values, 256, Bins bins, const int* columns, const u8* is_rounded, int count, u64* keys, int* rows) {
   for_each_slice(count, bins.stride, [&](int i, int begin, int end) {
     const double* values = bins.values + columns[i] * bins.stride;
     for (int row = begin + threadIdx.x; row < lesser(end, bins.n_rows); row += blockDim.x) {
-      const double x = values[row];
+      const double x = is_rounded[columns[i]] ? (float)values[row] : values[row];
       keys[i * bins.stride + row] = x == x ? sort_key(finite_value(x)) : 0;
       rows[i * bins.stride + row] = row;
     }

@@ -39,7 +39,7 @@ def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ..
         expect(not levels or (named < len(levels)).all(), "a split has a category with no name")
         pack = _one_column if len(named) <= _MOST_NAMED else _many_columns
         columns, right, marks = pack(len(own), ranks[owners[its]], named.searchsorted(members[its]))
-        n_columns = columns.max(initial=0) + 1
+        n_columns = int(columns.max(initial=0)) + 1
         room -= n_columns * len(levels or named)
         expect(
             room >= 0,
