@@ -152,7 +152,7 @@ def test_a_repeated_name_matters_only_if_used():
 
 
 def test_hashes_and_apostrophes_hide_no_rows():
-    table = read(write("a,b\n1,'x\n#2,y'\n3,z\n"), categorical=["a"])
+    table = read(write("a,b\n1,'x\n#2,y'\n3,z\n"), categorical=["a,b"])
     assert table.to_pydict() == {"a": ["1", "#2", "3"], "b": ["'x", "y'", "z"]}
 
 

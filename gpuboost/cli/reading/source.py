@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import difflib
 import glob
 import itertools
@@ -30,13 +31,21 @@ class Source:
 
     def __init__(self, path: str, how: Options, expected: Collection[str] = ()) -> None:
         """`expected` holds names that must be among the columns. They settle the header."""
-        self.paths, self._how = _find(path), how
+        self.paths = _find(path)
         self._files = [_open(each, how, expected) for each in self.paths]
         self._partitions = [_partitions(each, path) for each in self.paths]
         names = [file.names for file in self._files], self._partitions
         found = (name for own in itertools.chain(*names) for name in own if name is not None)
         self.names = list(dict.fromkeys(found))
         self.notes = list(dict.fromkeys(note for file in self._files for note in file.notes))
+        self._how = dataclasses.replace(
+            how, categorical=self.listed(how.categorical), numeric=self.listed(how.numeric)
+        )
+
+    def listed(self, given: Iterable[str] | None) -> list[str]:
+        """An option may be repeated, or list columns with commas. A name may have a comma too."""
+        lists = ([each] if each in self.names else each.split(",") for each in given or ())
+        return list(dict.fromkeys(itertools.chain(*lists)))
 
     def require(self, names: Iterable[str]) -> None:
         """Raises unless every file has exactly one column of each name."""
