@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from gpuboost import devices
 from gpuboost.backend import driver
 from gpuboost.backend.cpu import CpuBackend
+
+NOT_FOR_GPU_TESTS = "duckdb|onnx|optuna|orjson|polars"
 
 settings.register_profile(
     "seeded",
@@ -23,6 +26,16 @@ def pytest_runtest_setup(item):
     wanted = driver.driver_version() or os.environ.get("GPUBOOST_REQUIRE_GPU")
     if item.get_closest_marker("gpu") and not wanted:
         pytest.skip("no NVIDIA driver")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """`-m gpu` runs without the libraries that only other tests import."""
+    report = yield
+    absent = re.search(rf"ModuleNotFoundError: .*({NOT_FOR_GPU_TESTS})", report.longreprtext)
+    if absent and collector.config.option.markexpr == "gpu":
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, absent[0])
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -227,6 +227,17 @@ def test_tensors_stay_where_they_are(cupy, put):
     assert type(classifier.predict_proba(Tensor(lent))) is type(lent)
 
 
+@real_only
+def test_pytorch_tensors_from_a_stream_of_their_own(cupy):
+    torch, (X, y) = pytest.importorskip("torch"), table()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        tensor = torch.tensor(X, device="cuda", requires_grad=True) * 1
+        booster = gb.train({}, gb.DMatrix(tensor, torch.tensor(y, device="cuda")), 3)
+        predicted = booster.predict(tensor)
+    assert booster.save_raw() == gb.train({"device": "cpu"}, gb.DMatrix(X, y), 3).save_raw()
+    assert_same(torch.from_dlpack(predicted).cpu().numpy(), booster.predict(X))
+
+
 def test_named_gpu_columns_are_matched(cupy):
     X, y = table()
     names = [f"x{i}" for i in range(X.shape[1])]
