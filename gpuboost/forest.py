@@ -161,6 +161,8 @@ class Model:
     times: dict[int, str] = field(default_factory=dict)  # by feature: "datetime" or "duration"
     absent_is_missing: bool = False  # XGBoost's reading of a sparse matrix, where ours is 0
     crowded: frozenset[int] = frozenset()  # features with training values that float32 merges
+    # Features whose absent entries training read as 0. Not saved: a dense copy gives the same file.
+    sparse: frozenset[int] = frozenset()
 
     @property
     def n_outputs(self) -> int:

@@ -20,11 +20,11 @@ __device__ inline double boundary_of(float t) {
 }
 
 // A threshold with below < threshold <= above. The twin of `midway` in data/rounding.py, which says why it is the
-// boundary nearest to the midpoint, unless the gap has none or the midpoint is a small float32.
-__device__ inline double midway(double below, double above) {
+// boundary nearest to the midpoint, unless the gap has none, or the midpoint is a small float32 that may stay.
+__device__ inline double midway(double below, double above, bool keep_round) {
   const double half = below / 2 + above / 2, middle = (half > below ? half : above) + 0.0;  // which turns -0.0 into 0.0
   const float low = (float)below, nearest = (float)middle, high = (float)above;
-  if (low == high || (nearest == middle && magnitude(middle) < 0x1p23)) return middle;
+  if (low == high || (keep_round && nearest == middle && magnitude(middle) < 0x1p23)) return middle;
   return boundary_of(nearest == low || (nearest < middle && nearest != high) ? float_above(nearest) : nearest);
 }
 
@@ -62,6 +62,7 @@ __device__ inline Candidate between_values(const Grower& s, const Group& group, 
   int next = best.bin + 1 + threadIdx.x;
   while (next < last && !is_present(next)) next += blockDim.x;
   next = lesser(-block_max(-next), last);
-  best.threshold = best.bin ? midway(values[best.bin], values[next]) : -infinity(), best.test = kByValue;
+  const bool keep_round = !s.columns[best.column].is_crowded;
+  best.threshold = best.bin ? midway(values[best.bin], values[next], keep_round) : -infinity(), best.test = kByValue;
   return best;
 }

@@ -28,7 +28,7 @@ class FeatureCuts:
     # The sample's distinct values, if they are so few that the other rows may hold no new one.
     # Binning checks that, so that a rare value gets its own bin.
     sampled_values: NDArray[np.float64] | None = None
-    is_crowded: bool = False  # it has distinct values that float32 merges
+    is_crowded: bool = False  # as `rounding.is_crowded` says
 
 
 def sample_rows(n_rows: int, size: int) -> NDArray[np.int64]:
@@ -107,7 +107,7 @@ def cut_feature(
     few = len(distinct) <= n_bins
     gaps = np.arange(len(distinct) - 1) if few else _quantile_gaps(running, n_bins)
     rounded = rounding.to_float32(distinct)
-    is_crowded = rounded is not distinct and bool((rounded[:-1] == rounded[1:]).any())
+    is_crowded = rounding.is_crowded(distinct, rounded)
     if is_crowded and not few and (rounded[gaps] == rounded[gaps + 1]).any():
         gaps = _float32_gaps(gaps, rounded, running)
     median = distinct[running.searchsorted((running[-1] + 1) // 2)] if len(distinct) else 0

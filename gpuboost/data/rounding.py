@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 _FLOAT_MAX = np.finfo(np.float64).max
 _OVERFLOW = 2.0**128  # the float32 that infinity stands for in rounding
 _INFINITY = np.float32(np.inf)
+_NOISE = 2.0**-40  # the share of a value that float64 arithmetic may have rounded away
 
 
 @np.errstate(over="ignore")
@@ -44,6 +45,19 @@ def are_round(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which are float32, like 2.5, and so small that no other whole number rounds to them."""
     found: NDArray[np.bool_] = (to_float32(values) == values) & (np.abs(values) < 2**23)
     return found
+
+
+@np.errstate(invalid="ignore")
+def is_crowded(distinct: NDArray[Any], rounded: NDArray[np.float32]) -> bool:
+    """Whether a round midpoint could part one of these ascending values from its float32.
+
+    That takes two values that float32 merges, or one such as 0.9999999999999999.
+    """
+    if rounded is distinct:
+        return False
+    if (rounded[:-1] == rounded[1:]).any():
+        return True
+    return bool(((distinct < rounded) & (rounded - distinct < _NOISE * np.abs(distinct))).any())
 
 
 @np.errstate(over="ignore")

@@ -33,6 +33,8 @@ _NEW_IN_VERSION_3: dict[str, Any] = {
     "absent_is_missing": False,
 }
 OLDER_FILES = _NEW_IN_VERSION_2 | _NEW_IN_VERSION_3  # what a file that lacks these fields means
+# XGBoost's file has no place for these fields, so an export keeps them in the attribute FORMAT.
+KEPT_IN_XGBOOST = ("classes", "missing", "needs_base_margin", "datetimes", "durations")
 _CLASS_TEXT_LIMIT = 2**24
 _TIMES = ("datetime", "duration")
 
@@ -56,11 +58,10 @@ def _checksum(document: dict[str, Any]) -> int:
     return crc
 
 
-def dumps(model: Model) -> bytes:
-    forest, classes = model.forest, model.classes
-    document: dict[str, Any] = {
-        "format": FORMAT,
-        "version": VERSION,
+def fields_of(model: Model) -> dict[str, Any]:
+    """Those that don't make the forest."""
+    classes = model.classes
+    return {
         "params": model.params,
         "n_features": model.n_features,
         "feature_names": model.feature_names,
@@ -78,6 +79,15 @@ def dumps(model: Model) -> bytes:
         "needs_base_margin": model.needs_base_margin,
         "attributes": dict(sorted(model.attributes.items())),
         "training_state": model.training_state,
+    }
+
+
+def dumps(model: Model) -> bytes:
+    forest = model.forest
+    document: dict[str, Any] = {
+        "format": FORMAT,
+        "version": VERSION,
+        **fields_of(model),
         "encodings": [
             {
                 "feature": each.feature,

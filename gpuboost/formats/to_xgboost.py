@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpuboost.data import rounding
 from gpuboost.forest import Forest, Model
-from gpuboost.formats import exporting, xgboost_sets
+from gpuboost.formats import exporting, native, xgboost_sets
 from gpuboost.formats.xgboost_objectives import BLOCKS, UNSET_PAIRS
 from gpuboost.objectives import find_objective, starts
 
@@ -87,6 +87,13 @@ def _losses(model: Model) -> Iterator[str]:
             f"It rounds values to float32, which can't keep the splits on "
             f"{exporting.named(model, lost)}, such as that at {example}. Train on those values "
             "as float32, less an offset if they are large."
+        )
+    zeros_go_left = forest.nodes["threshold"] > 0
+    differs = forest.has_set | (zeros_go_left != forest.nodes["missing_left"])
+    if absent := sorted(model.sparse.intersection(forest.nodes["feature"][differs].tolist())):
+        yield (
+            "It reads a sparse matrix's absent entries as missing, but training read those of "
+            f"{exporting.named(model, absent)} as 0. Train on dense rows, and give it the same."
         )
     if model.missing is not None:
         yield (
@@ -204,7 +211,7 @@ def _objective(model: Model) -> dict[str, Any]:
 
 
 def _attributes(model: Model) -> dict[str, str]:
-    """The user's notes. Class labels go where XGBoost once kept them, for gpuboost to read."""
-    if model.classes is None:
-        return model.attributes
-    return model.attributes | {"scikit_learn": json.dumps({"classes_": model.classes.tolist()})}
+    """The user's notes, and one with what gpuboost needs to read the same rows alike again."""
+    fields = native.fields_of(model)
+    kept = {name: fields[name] for name in native.KEPT_IN_XGBOOST if fields.get(name)}
+    return model.attributes | ({native.FORMAT: json.dumps(kept)} if kept else {})

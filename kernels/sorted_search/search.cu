@@ -17,7 +17,7 @@ KERNEL(sum_list_tails, 32, Grower s, SortedSearch t, int side) {
 __device__ inline double midpoint(const Grower& s, const List& list, int level, int at) {
   const double* values = s.bins.values + list.column * s.bins.stride;
   const auto value = [&](int i) { return finite_value(values[rows_of(s, level)[list.entries[i].place]]); };
-  return midway(value(at - 1), value(at));
+  return midway(value(at - 1), value(at), !s.columns[list.column].is_crowded);
 }
 
 __device__ inline double* cuts_of(const SortedSearch& t, int tree, int slot) {

@@ -59,6 +59,7 @@ struct Column {
   u8 median_bin, is_categorical;
   u8 has_histogram;  // or else its sorted values are searched
   u8 has_values;     // so its splits are by value
+  u8 is_crowded;     // so even round midpoints move to boundaries
 };
 
 // The columns that get histograms: one list for all trees, or one for each. A feature with several

@@ -38,6 +38,7 @@ def read(document: dict[str, Any], config: dict[str, Any] | None = None) -> Mode
     )
     attributes = dict(learner.get("attributes", {}))
     estimator = json.loads(attributes.pop("scikit_learn", "{}"))  # XGBoost 1 kept more than a type
+    exported = json.loads(attributes.pop(native.FORMAT, "{}"))
 
     params = _training_parameters(config["learner"]) if config else {}
     params |= _objective_parameters(learner["objective"])
@@ -66,6 +67,7 @@ def read(document: dict[str, Any], config: dict[str, Any] | None = None) -> Mode
         "attributes": attributes,
         "absent_is_missing": True,
     }
+    fields |= {name: exported[name] for name in native.KEPT_IN_XGBOOST if name in exported}
     forest = with_categories(trees, types, names, version)
     return native.checked_model(native.OLDER_FILES | fields, forest)
 
