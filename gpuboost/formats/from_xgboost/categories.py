@@ -11,113 +11,104 @@ from gpuboost.forest import SET, UNNAMED, Category, Encoding, Forest
 from gpuboost.formats.checks import CODE_END, CODES_LIMIT, expect
 from gpuboost.formats.from_xgboost.trees import Trees, whole_numbers
 
-Whole = NDArray[np.int64]
+Codes = NDArray[np.int32]  # XGBoost's
 
 _MOST_NAMED = 255 - UNNAMED  # codes that one column can tell apart
 _SETS_EACH = 7  # past that, a column's code has a bit for each of this many sets
+_HAS_BIT = (np.arange(256) - UNNAMED).clip(0) & 1 << np.arange(_SETS_EACH)[:, None] > 0
 _UNSIGNED_BITS = {12: 16, 14: 32, 16: 64}  # by XGBoost's number for the type; UBJSON lacks these
 _WHOLE_NAMES = (3, 4)  # earlier versions cut pandas' names at characters, as if they were bytes
 
 
 def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ...]) -> Forest:
     """`types` and `names` have an entry for each feature, or are empty."""
-    forest, none = trees.forest, np.empty(0, np.int64)
-    features = forest.nodes["feature"][forest.has_set]
-    owners, members = _members(trees) if len(features) else (none, none)
-    own_sets, own_members = _by_value(features), _by_value(features[owners])
-    typed = {feature for feature, kind in enumerate(types) if kind == "c"}
+    forest = trees.forest
+    features = forest.nodes["feature"][forest.has_set].tolist()
+    lists = _lists(trees) if features else []
+    sets_of: dict[int, list[int]] = {i: [] for i, kind in enumerate(types) if kind == "c"}
+    for number, feature in enumerate(features):
+        sets_of.setdefault(feature, []).append(number)
     sets, encodings, room = np.zeros(len(features), SET), [], CODES_LIMIT
-    ranks = np.empty(len(features), np.int64)  # of each set among its feature's
-    for place, feature in enumerate(sorted(typed | own_sets.keys())):
+    places = np.empty(CODE_END if features else 0, np.int32)  # in an encoding, by XGBoost's code
+    for feature, own in sorted(sets_of.items()):
         levels = _levels(names[feature], version) if len(names) else []
-        own, its = own_sets.get(feature, none), own_members.get(feature, none)
-        if not len(own):
-            codes = np.full((1, len(levels)), UNNAMED, np.uint8)
-            encodings.append(_encoding(feature, levels, none, codes))
-            continue
-        ranks[own], named = np.arange(len(own)), _distinct(np.sort(members[its]))
+        own_lists = [lists[number] for number in own]
+        members = np.concatenate([np.empty(0, np.int32), *own_lists])
+        named = _distinct(members)
         expect(not levels or (named < len(levels)).all(), "a split has a category with no name")
-        pack = _one_column if len(named) <= _MOST_NAMED else _many_columns
-        columns, right, marks = pack(len(own), ranks[owners[its]], named.searchsorted(members[its]))
-        n_columns = int(columns.max(initial=0)) + 1
-        room -= n_columns * len(levels or named)
-        expect(
-            room >= 0,
-            f"feature {feature} has {len(levels or named):,} categories in {len(own):,} splits, "
-            f"which takes the model's encodings past the limit of {CODES_LIMIT:,} bytes",
-        )
-        codes = np.full((n_columns, len(levels or named)), UNNAMED, np.uint8)
-        column, category, amount = marks
-        cells = column * codes.shape[1] + (named[category] if levels else category)
-        np.add.at(codes.ravel(), cells, amount.astype(np.uint8))
-        sets["encoding"][own], sets["column"][own], sets["right"][own] = place, columns, right
+        n_categories = len(levels or named)
+        places[named] = named if levels else np.arange(len(named))
+        if len(named) <= _MOST_NAMED:
+            codes = np.full((1, n_categories), UNNAMED, np.uint8)
+            codes[0, places[named]] = UNNAMED + 1 + np.arange(len(named))
+            right = np.zeros((len(own), 256), bool)
+            owners = np.arange(len(own)).repeat([*map(len, own_lists)])
+            right[owners, codes[0, places[members]]] = True
+        else:
+            distinct, numbers = _without_repeats(own_lists)
+            room -= -(-len(distinct) // _SETS_EACH) * n_categories
+            expect(
+                room >= 0,
+                f"feature {feature} has {n_categories:,} categories in {len(own):,} splits, "
+                f"which takes the model's encodings past the limit of {CODES_LIMIT:,} bytes",
+            )
+            codes = _bit_columns(distinct, places, n_categories)
+            sets["column"][own], bits = np.divmod(numbers, _SETS_EACH)
+            right = _HAS_BIT[bits]
+        sets["encoding"][own] = len(encodings)
+        sets["right"][own] = np.packbits(right, axis=1, bitorder="little")
         encodings.append(_encoding(feature, levels, named, codes))
     return replace(forest, sets=sets, encodings=tuple(encodings))
 
 
-def _by_value(values: NDArray[np.integer]) -> dict[int, Whole]:
-    """The places of each value, ascending."""
-    order = values.argsort(kind="stable")
-    found = _distinct(ordered := values[order])
-    return dict(zip(found.tolist(), np.split(order, ordered.searchsorted(found))[1:], strict=True))
-
-
-def _distinct(ordered: NDArray[Any]) -> NDArray[Any]:
-    found: NDArray[Any] = ordered[np.diff(ordered, prepend=-1) > 0]
-    return found
-
-
-def _members(trees: Trees) -> tuple[Whole, Whole]:
-    """Distinct pairs, in order: the number of one of the forest's sets, and a code in it."""
+def _lists(trees: Trees) -> list[Codes]:
+    """The codes that each of the forest's sets sends right."""
     counts, lengths = trees.lengths("categories_nodes"), trees.lengths("categories")
     nodes, starts, sizes = (
         trees.joined(f"categories_{name}") for name in ("nodes", "segments", "sizes")
     )
-    codes = trees.joined("categories")
+    codes, ends = trees.joined("categories"), sizes.cumsum()
     expect(
         len(nodes) == len(starts) == len(sizes)
         and ((nodes >= 0) & (nodes < trees.sizes.repeat(counts))).all()
         and ((sizes >= 0) & (sizes <= len(codes))).all()
         and sizes.sum() == len(codes)
-        and (starts + (lengths.cumsum() - lengths).repeat(counts) == sizes.cumsum() - sizes).all(),
+        and (starts + (lengths.cumsum() - lengths).repeat(counts) == ends - sizes).all(),
         "the lists of categories do not fit their nodes",
     )
-    expect(((codes >= 0) & (codes < CODE_END)).all(), "a category's code is out of range")
+    expect(codes.view(np.uint64).max(initial=0) < CODE_END, "a category's code is out of range")
     has_set, places = trees.forest.has_set, trees.places[nodes + trees.roots.repeat(counts)]
-    is_used = (places >= 0) & has_set[places]  # pruning can leave a list behind
+    used = np.flatnonzero((places >= 0) & has_set[places])  # pruning can leave a list behind
+    used = used[places[used].argsort()]
     expect(
-        np.array_equal(np.sort(places[is_used]), np.flatnonzero(has_set)),
+        np.array_equal(places[used], np.flatnonzero(has_set)),
         "a split on categories needs one list of them",
     )
-    owners = (has_set.cumsum() - 1)[places].repeat(sizes)
-    pairs = _distinct(np.sort((owners * CODE_END + codes)[is_used.repeat(sizes)], kind="stable"))
-    return pairs // CODE_END, pairs & CODE_END - 1
+    codes, spans = codes.astype(np.int32), np.array([ends - sizes, ends]).T[used]
+    return [codes[start:end] for start, end in spans.tolist()]
 
 
-# Each of these takes pairs of a set and a named category, both counted from 0. It gives each set's
-# column and the codes that go right, and what to add to UNNAMED at each [column][category].
-Packed = tuple[Whole, NDArray[np.uint8], tuple[Whole, Whole, Whole]]
+def _distinct(codes: Codes) -> Codes:
+    ordered, is_new = np.sort(codes), np.ones(len(codes), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_new]
 
 
-def _one_column(n_sets: int, owners: Whole, members: Whole) -> Packed:
-    right = np.zeros((n_sets, 256), bool)
-    right[owners, UNNAMED + 1 + members] = True
-    named = np.arange(members.max(initial=-1) + 1)
-    marks = np.zeros_like(named), named, named + 1
-    return np.zeros(n_sets, np.int64), np.packbits(right, axis=1, bitorder="little"), marks
+def _without_repeats(lists: list[Codes]) -> tuple[list[Codes], list[int]]:
+    """The distinct lists, and the place of each list among them."""
+    seen: dict[bytes, int] = {}
+    numbers = [seen.setdefault(each.tobytes(), len(seen)) for each in lists]
+    return [np.frombuffer(each, np.int32) for each in seen], numbers
 
 
-def _many_columns(n_sets: int, owners: Whole, members: Whole) -> Packed:
-    seen: dict[bytes, int] = {}  # equal sets share a bit
-    spans = pairwise(owners.searchsorted(np.arange(n_sets + 1)).tolist())
-    numbers = np.array([seen.setdefault(members[a:b].tobytes(), len(seen)) for a, b in spans])
-    is_first = np.zeros(n_sets, bool)
-    is_first[np.unique(numbers, return_index=True)[1]] = True
-    columns, bits = np.divmod(numbers, _SETS_EACH)
-    has_bit = (np.arange(256) - UNNAMED).clip(0) >> np.arange(_SETS_EACH)[:, None] & 1
-    owners, members = owners[is_first[owners]], members[is_first[owners]]
-    marks = columns[owners], members, 1 << bits[owners]
-    return columns, np.packbits(has_bit, axis=1, bitorder="little")[bits], marks
+def _bit_columns(lists: list[Codes], places: Codes, n_categories: int) -> NDArray[np.uint8]:
+    """[column][category] UNNAMED, plus a bit for each of the column's lists that holds it."""
+    codes = np.zeros((-(-len(lists) // _SETS_EACH), n_categories), np.uint8)
+    for number, members in enumerate(lists):
+        column, bit = divmod(number, _SETS_EACH)
+        codes[column][places.take(members).astype(np.intp)] |= 1 << bit
+    codes += UNNAMED
+    return codes
 
 
 def _levels(stored: dict[str, Any], version: tuple[int, ...]) -> list[Category]:
@@ -140,7 +131,7 @@ def _levels(stored: dict[str, Any], version: tuple[int, ...]) -> list[Category]:
 
 
 def _encoding(
-    feature: int, levels: list[Category], named: Whole, codes: NDArray[np.uint8]
+    feature: int, levels: list[Category], named: Codes, codes: NDArray[np.uint8]
 ) -> Encoding:
     if not levels:
         return Encoding(feature, named.tolist(), codes, "codes")
