@@ -1,5 +1,5 @@
 """`python -m gpuboost` is the `gpuboost` command."""
 
-from gpuboost.cli import app
+from gpuboost.cli import main
 
-app(prog_name="gpuboost")
+main()

@@ -14,6 +14,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from sklearn import metrics
@@ -108,6 +109,28 @@ def test_parquets_own_types():
     assert saved() == raw(gb.GPUBoostRegressor(n_estimators=5).fit(X, y))
 
 
+def test_times_that_python_cannot_hold_are_shown_and_checkpointed():
+    steps = np.arange(300)
+    times = {
+        "fine": pa.array(steps * 10**14 + 1, pa.timestamp("ns", "UTC")),
+        "far": pa.array(steps.astype(np.int32) * 10_000, pa.date32()),
+        "span": pa.array(steps, pa.duration("ns")),
+    }
+    pq.write_table(pa.table({**times, "y": SCORE}), "data.parquet")
+    line = "train data.parquet -t y -o model.json -n 5 --checkpoints saved"
+    with start(line, stdout=subprocess.PIPE, text=True) as process:  # which has no pandas
+        assert "1970-01-01 to 1970-12-13" in process.stdout.read()
+    assert process.returncode == 0
+
+
+def test_the_model_is_saved_though_the_reader_of_the_messages_leaves():
+    with start(TRAIN, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
+    assert saved() == raw(gb.GPUBoostRegressor(n_estimators=5).fit(X, SCORE))
+
+
 def test_ranking_beats_a_constant_even_if_the_file_is_sorted_by_relevance():
     query = np.arange(300) // 10
     order = np.lexsort([-SCORE, query])
@@ -199,6 +222,8 @@ def test_early_stopping_follows_the_validation_file_or_else_the_holdout():
     n_rounds = reported(line)["rounds"]
     assert 2 < n_rounds < 50
     assert saved() == raw(gb.GPUBoostRegressor(n_estimators=n_rounds).fit(X, SCORE))
+    assert "more --rounds" in succeed(f"{line} -n 2").stderr
+    assert succeed(line).stderr == ""
 
 
 def test_rows_without_a_target_are_refused_or_dropped():
@@ -243,6 +268,7 @@ def test_a_wide_table_is_summed_up_and_the_report_has_it_all():
         ("-t id", "--task classification"),
         ("-t id --task regression", "'id' is 'r0' in row 1"),
         ("--task classification", "--task regression"),
+        ("-p objective=multi:softprob", "Use an objective for regression"),
         ("--task classification -p objective=reg:gamma", "not for classification"),
         ("-p class_weight=balanced", "--weight"),
         ("--task ranking", "--group"),
@@ -335,8 +361,10 @@ def test_a_signal_leaves_a_checkpoint_that_resumes(number, status, ctrl_c):
 
 def test_ctrl_c_while_duckdb_reads_is_no_error(ctrl_c):
     def read():
+        connection = duckdb.connect(config={"threads": 1})  # a worker would finish its task first
+        rows = connection.sql("SELECT sum(range % 7) FROM range(20000000000)")
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-        duckdb.connect().sql("SELECT sum(range % 7) FROM range(20000000000)").to_arrow_table()
+        rows.to_arrow_table()
 
     with pytest.raises(KeyboardInterrupt):
         reporting_errors(read)()
@@ -345,10 +373,13 @@ def test_ctrl_c_while_duckdb_reads_is_no_error(ctrl_c):
 def test_commands_load_only_what_they_need():
     script = """
 import sys
-from gpuboost.cli import app
+from gpuboost.cli import main
 assert not {"duckdb", "pyarrow"} & {*sys.modules}
-app("train data.csv -t y -o model.json --report -".split(), standalone_mode=False)
-assert "sklearn" not in sys.modules
+sys.argv[1:] = "train data.csv -t y -o model.json --report -".split()
+try:
+    main()
+finally:
+    assert not {"pandas", "sklearn"} & {*sys.modules}
 """
     write(TARGETS["text"], **{"名": 1})
     env = os.environ | {"PYTHONIOENCODING": "ascii"}

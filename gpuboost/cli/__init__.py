@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 
 import typer
 
@@ -18,4 +19,17 @@ app = typer.Typer(
 for _command in (train.train, predict.predict, export.export, demo.demo, doctor.doctor):
     app.command()(reporting_errors(_command))
 
-atexit.register(gc.freeze)  # a last search for garbage would take a tenth of a short command
+
+class _WithoutPandas:
+    """PyArrow imports pandas if it can, which would take a fifth of a short command."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("The gpuboost command does not use pandas.", name=name)
+
+
+def main() -> None:
+    """Runs the command in a process of its own."""
+    sys.meta_path.insert(0, _WithoutPandas())
+    atexit.register(gc.freeze)  # a last search for garbage would take another tenth
+    app(prog_name="gpuboost")

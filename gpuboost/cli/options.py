@@ -15,7 +15,10 @@ Data = Annotated[
 ModelFile = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file of gpuboost or of XGBoost.")
 ]
-Device = Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda or cuda:N.")]
+Device = Annotated[
+    str | None,
+    typer.Option("--device", metavar="NAME", help="auto (the default), cpu, cuda or cuda:N."),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 
@@ -26,13 +29,8 @@ class Task(StrEnum):
 
 
 def column_names(given: Iterable[str] | None, source: "reading.Source") -> list[str]:
-    """An option may be repeated, or list columns with commas. A name may have a comma too."""
-    known = set(source.names)
-    names = [
-        name for each in given or () for name in ([each] if each in known else each.split(","))
-    ]
-    source.require(names)
-    return list(dict.fromkeys(names))
+    source.require(names := source.listed(given))
+    return names
 
 
 def read_params(given: Sequence[str]) -> list[tuple[str, Any]]:

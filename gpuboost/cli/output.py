@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import re
 import sys
 import warnings
@@ -23,9 +24,17 @@ _EXPECTED = (DeviceError, ImportError, MemoryError, OSError, ValueError)
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The work goes on if the reader of its messages leaves, as `head` does."""
+        self.quiet = True
+        with open(os.devnull, "wb") as nowhere:  # for what is still to be flushed
+            os.dup2(nowhere.fileno(), self.file.fileno())
+
+
 def new_console(stderr: bool = False, quiet: bool = False) -> Console:
     """A console that prints strings as they are, brackets and colons included."""
-    return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+    return _Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
 
 
 def harmless(text: str) -> str:
@@ -67,7 +76,7 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
             try:
                 command(*args, **kwargs)
             except BrokenPipeError:
-                raise  # the reader has left, and Typer exits quietly
+                raise  # the reader of a result has left, and Typer exits quietly
             except _EXPECTED as error:
                 _report("Error: ", "bold red", _message(error))
                 raise typer.Exit(1) from None

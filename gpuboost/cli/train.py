@@ -36,11 +36,15 @@ def train(
     ] = None,
     param: Annotated[
         list[str] | None,
-        typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter, such as eta=0.1."),
+        typer.Option(
+            "--param", "-p", metavar="NAME=VALUE", help="A parameter, such as eta=0.1. Repeatable."
+        ),
     ] = None,
     rounds: Annotated[
         int | None,
-        typer.Option("--rounds", "-n", metavar="N", help=f"By default {_DEFAULT_ROUNDS}."),
+        typer.Option(
+            "--rounds", "-n", metavar="N", help=f"Rounds of boosting: by default {_DEFAULT_ROUNDS}."
+        ),
     ] = None,
     device: options.Device = None,
     report: Annotated[
@@ -65,17 +69,21 @@ def train(
         _option("Scoring", "SHARE", "The share of rows to score on: by default 0.2. 0 skips it."),
     ] = None,
     early_stopping: Annotated[
-        int | None, _option("Scoring", "N", "Stop after N rounds without a better score.")
+        int | None,
+        _option(
+            "Scoring", "N", "Stop after N rounds without a better score. Raise --rounds with it."
+        ),
     ] = None,
     checkpoints: Annotated[
         Path | None,
         _option("Checkpoints", "FOLDER", "Save the fit as it goes, and on Ctrl-C or SIGTERM."),
     ] = None,
     checkpoint_every: Annotated[
-        int | None, _option("Checkpoints", "N", "Rounds between two: by default a tenth.", min=1)
+        int | None,
+        _option("Checkpoints", "N", "Save every N rounds: by default a tenth of all.", min=1),
     ] = None,
     resume: Annotated[
-        bool, _option("Checkpoints", None, "Go on from the last one, if there is one.", "--resume")
+        bool, _option("Checkpoints", None, "Go on from the last checkpoint, if any.", "--resume")
     ] = False,
     *,
     how: reading.Options,

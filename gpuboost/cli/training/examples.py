@@ -119,7 +119,9 @@ class Examples:
         """Of the names and values, however the file was named, stored or read in pieces."""
         digest = hashlib.sha256(ascii([self.table.column_names, self.roles]).encode())
         for column in self.table.columns:
-            if not pa.types.is_primitive(column.type) or pa.types.is_boolean(column.type):
+            if pa.types.is_temporal(column.type):
+                column = column.cast(f"int{column.type.bit_width}")
+            elif not pa.types.is_integer(column.type) and not pa.types.is_floating(column.type):
                 levels = pc.unique(column)
                 digest.update(ascii(levels.to_pylist()).encode())
                 column = pc.index_in(column, levels)

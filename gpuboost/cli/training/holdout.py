@@ -70,8 +70,8 @@ def scores(booster: Booster, held: DMatrix) -> dict[str, dict[str, Any]]:
     for each in (model, constant):
         each.set_param("eval_metric", names)
     ours, plain = (
-        model._scores(held, "held", None, True),
-        constant._scores(_shuffled_in_queries(held), "held", None, True),
+        model._scores(held, "validation", None, True),
+        constant._scores(_shuffled_in_queries(held), "validation", None, True),
     )
     return {name: {"model": ours[name], "constant": plain[name]} for name in ours}
 

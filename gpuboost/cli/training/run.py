@@ -116,11 +116,11 @@ class Run:
         if (class_weight := self._request.class_weight) is not None:
             with examples[0].naming_rows():
                 tasks.weigh(class_weight, classes, parts)
-        for each, part in zip(examples, parts, strict=True):
+        for each, part, name in zip(examples, parts, ["training", "validation"], strict=False):
             with each.naming_rows():
                 matrix = Classified(**part, missing=self._request.missing)
                 matrix.classes = classes
-                Plan(self._params, checked := whole(matrix), {"data": checked})
+                Plan(self._params, checked := whole(matrix), {name: checked})
             matrices.append(matrix)
         return matrices
 
@@ -137,7 +137,8 @@ class Run:
                 self._params.get("random_state", 0),
             )
         if parts is None:
-            why = "--holdout is 0" if request.holdout == 0 else "there are too few rows to hold out"
+            units = "queries" if "group" in request.roles else "rows"
+            why = "--holdout is 0" if request.holdout == 0 else f"too few {units} can be held out"
             if request.patience:
                 raise ValueError(f"Early stopping needs a score, but {why}. Pass --valid.")
             self._say(Score=f"none, as {why}")
@@ -221,6 +222,8 @@ class Run:
         rounds = counted(n_rounds, "round")
         if request.patience:
             rounds += f" (the best of up to {request.n_rounds:,})"
+            if n_rounds == request.n_rounds:
+                warnings.warn("The last round scored best. Try more --rounds.", stacklevel=1)
         self._say(
             Model=f"{harmless(request.output)}: {rounds} of {self._params['objective']} on "
             f"{'all ' if n_rows > 1 else ''}{counted(n_rows, 'row')}",

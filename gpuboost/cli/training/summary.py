@@ -1,5 +1,6 @@
 """What `train` found and did: as plain data for the report, and drawn for the terminal."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -73,18 +74,23 @@ def _values(described: Column, column: pa.ChunkedArray) -> str:
     if described["missing"] == len(column) or described["read_as"] == "true/false":
         return ""
     if "categories" in described:
-        some = pc.unique(column.drop_null()[:1000])[:3].to_pylist()
+        some = pc.unique(column).drop_null()[:3].to_pylist()
         more = ", ..." if described["categories"] > len(some) else ""
         return f"{described['categories']:,}: {', '.join(map(_short, some))}{more}"
     if pa.types.is_duration(column.type):
         return ""
-    return " to ".join(dict.fromkeys(_short(each.as_py()) for each in pc.min_max(column).values()))
+    ends = pc.min_max(column).values()
+    if pa.types.is_temporal(column.type):  # Python's own have no nanoseconds, nor a year 10000
+        shown = [re.split("[ .]", each.cast(pa.string()).as_py())[0] for each in ends]
+    else:
+        shown = [_short(each.as_py()) for each in ends]
+    return " to ".join(dict.fromkeys(shown))
 
 
 def _short(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
-    text = harmless(str(value.date() if hasattr(value, "date") else value))
+    text = harmless(str(value))
     is_long = isinstance(value, str) and len(text) > _LONGEST_VALUE
     return text[: _LONGEST_VALUE - 2] + ".." if is_long else text
 

@@ -61,9 +61,10 @@ def settle(examples: Examples, task: Task, params: dict[str, Any]) -> NDArray[An
         return None
     name, labels = examples.roles["target"], examples.labels()
     if (first := _first_fraction(examples)) is not None:
+        way_out = "Use an objective for" if "objective" in params else "Pass --task"
         raise ValueError(
             f"Classes must be text or whole numbers, but {name!r} is "
-            f"{examples.target[first]} in {examples.row(first)}. Pass --task regression."
+            f"{examples.target[first]} in {examples.row(first)}. {way_out} regression."
         )
     if len(labels) > CLASS_LIMIT:
         raise ValueError(
