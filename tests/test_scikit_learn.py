@@ -31,7 +31,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import gpuboost as gb
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from tests.models import assert_same_model
+from tests.models import assert_same_model, rmse
 from tests.reference.compare import assert_close, assert_equal
 
 RNG, N = np.random.default_rng(0), 400
@@ -246,8 +246,8 @@ def scale_area():
         (StandardScaler().set_output(transform="pandas"), NUMBERS),
         (StandardScaler().set_output(transform="polars"), pl.from_pandas(NUMBERS)),
         (StandardScaler().set_output(transform="pandas"), NUMBERS.to_numpy()),
-        (SimpleImputer(), NUMBERS.mask(NUMBERS > 190)),
-        (SimpleImputer(), NUMBERS.mask(NUMBERS > 190).to_numpy()),
+        (SimpleImputer(), NUMBERS.mask(NUMBERS > 70)),
+        (make_column_transformer(("passthrough", ["age", "area"])), NUMBERS),
         (scale_area().set_output(transform="pandas"), FRAME),
     ],
 )
@@ -257,7 +257,7 @@ def test_an_evaluation_set_that_missed_the_pipeline_is_refused(step, X):
         pipeline.fit(X[FIT], PRICE[FIT], m__eval_set=[(X[HELD], PRICE[HELD])])
     held = clone(step).fit(X[FIT]).transform(X[HELD])
     pipeline.fit(X[FIT], PRICE[FIT], m__eval_set=[(held, PRICE[HELD])])
-    error = np.mean((pipeline.predict(X[HELD]) - PRICE[HELD]) ** 2) ** 0.5
+    error = rmse(pipeline.predict(X[HELD]), PRICE[HELD])
     assert pipeline[-1].evals_result()["validation_0"]["rmse"][-1] == pytest.approx(error)
 
 
@@ -273,6 +273,15 @@ def test_drift_and_text_are_not_taken_for_a_missed_pipeline():
             X[FIT], PRICE[FIT], gpuboostregressor__eval_set=[(held, PRICE[HELD])]
         )
         assert len(model.evals_result()["validation_0"]["rmse"]) == 2
+
+
+def test_a_transformed_set_may_keep_its_columns_names():
+    held = NUMBERS[HELD].copy()
+    held[:] = StandardScaler().fit(NUMBERS[FIT]).transform(held)
+    pipeline = Pipeline([("s", StandardScaler()), ("m", GPUBoostRegressor(n_estimators=2))])
+    pipeline.fit(NUMBERS[FIT], PRICE[FIT], m__eval_set=[(held, PRICE[HELD])])
+    error = rmse(pipeline.predict(NUMBERS[HELD]), PRICE[HELD])
+    assert pipeline[-1].evals_result()["validation_0"]["rmse"][-1] == pytest.approx(error)
 
 
 def test_columns_are_matched_by_name_in_evaluation_and_prediction():

@@ -13,7 +13,7 @@ from gpuboost.data.table import Table
 
 _ROWS, _FEATURES = 500, 100  # the most that are compared
 _BEYOND_CHANCE = 1.95  # the Kolmogorov-Smirnov test's critical value at 0.1%
-_CLEARLY = 3  # times as far
+_FAR, _CLEARLY = 0.4, 4  # a distance that drift seldom reaches, and a ratio of two
 
 
 def require_transformed(X: Any, held_out: Any) -> None:
@@ -25,7 +25,7 @@ def require_transformed(X: Any, held_out: Any) -> None:
         if frame.f_code.co_qualname == "Pipeline.fit":
             is_raw = False
             with suppress(Exception):  # a Pipeline's input may be any object
-                is_raw = _is_raw(*map(_sample, (frame.f_locals.get("X"), X, held_out)))
+                is_raw = _is_raw(frame.f_locals["X"], X, held_out)
             if is_raw:
                 raise ValueError(
                     "An evaluation set did not go through the Pipeline's earlier steps, as X did. "
@@ -34,30 +34,29 @@ def require_transformed(X: Any, held_out: Any) -> None:
                 )
 
 
-def _sample(values: Any) -> Table:
-    values = values.tocsr() if hasattr(values, "tocsr") else values
-    n_rows = values.shape[0] if hasattr(values, "shape") else len(values)
-    return Table(_safe_indexing(values, np.arange(0, n_rows, n_rows // _ROWS + 1)))
-
-
-def _is_raw(raw: Table, seen: Table, held_out: Table) -> bool:
-    if held_out.names and raw.names and not seen.names and set(raw.names) <= set(held_out.names):
-        return True
-    if not held_out.n_rows or (raw.n_features != held_out.n_features and not held_out.names):
+def _is_raw(*tables: Any) -> bool:
+    """Of the Pipeline's input, X and the set: whether most features that changed much say so."""
+    if _length(tables[0]) != _length(tables[1]):  # then X may differ just by its choice of rows
         return False
-    by_name = bool(seen.names and held_out.names)
-    columns = [_numbers(table, by_name) for table in (raw, seen, held_out)]
-    shared = [name for name in columns[2] if all(name in each for each in columns)]
-    to_raw, to_seen = (
-        np.array([_distance(each[name], columns[2][name]) for name in shared])
-        for each in columns[:2]
-    )
-    chance = _BEYOND_CHANCE * (1 / held_out.n_rows + 1 / seen.n_rows) ** 0.5
-    like_raw = to_seen > np.maximum(chance, _CLEARLY * to_raw)
-    has_gaps = [np.isnan([each[name][-1] for name in shared]) for each in columns]
-    like_raw |= has_gaps[0] & ~has_gaps[1] & has_gaps[2]  # a step fills them, however few
-    like_seen = to_raw > np.maximum(chance, _CLEARLY * to_seen)
-    return bool(like_raw.any() and not like_seen.any())
+    samples = list(map(_sample, tables))
+    by_name = bool(samples[1].names and samples[2].names)
+    raw, seen, held_out = (_numbers(each, by_name) for each in samples)
+    least = max(_FAR, _BEYOND_CHANCE * sum(1 / each.n_rows for each in samples[1:]) ** 0.5)
+    votes = [
+        _distance(seen[key], column) > max(least, _CLEARLY * _distance(raw[key], column))
+        for key, column in held_out.items()
+        if key in raw and key in seen and _distance(raw[key], seen[key]) > _FAR
+    ]
+    return sum(votes) > len(votes) / 2
+
+
+def _length(values: Any) -> int:
+    return int(values.shape[0]) if hasattr(values, "shape") else len(values)
+
+
+def _sample(values: Any) -> Table:
+    rows = np.arange(0, n_rows := _length(values), n_rows // _ROWS + 1)
+    return Table(_safe_indexing(values.tocsr() if hasattr(values, "tocsr") else values, rows))
 
 
 def _numbers(table: Table, by_name: bool) -> dict[str | int, NDArray[Any]]:
