@@ -129,3 +129,28 @@ def test_new_weights_give_a_quantile_dmatrix_new_cuts():
     data.set_weight(p.weights)
     fresh = gb.QuantileDMatrix(p.X, p.y, weight=p.weights)
     assert_same_model(gb.train({}, data), gb.train({}, fresh))
+
+
+class Tensor:
+    """Like PyTorch's, it lends its memory only if it is dense and of a type that NumPy has."""
+
+    def __init__(self, array, dtype="float32", is_sparse=False):
+        self._array, self.dtype, self._is_sparse = array, dtype, is_sparse
+
+    def float(self):
+        return Tensor(self._array, is_sparse=self._is_sparse)
+
+    def __dlpack__(self, **options):
+        if self._is_sparse or self.dtype != "float32":
+            raise BufferError("Can't export this tensor")
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+def test_tensors_on_the_host():
+    p = Problem(weighted=True)
+    check_like_plain_copy(Tensor(p.X, "torch.bfloat16"), Tensor(p.y), Tensor(p.weights), p)
+    with pytest.raises(TypeError, match=r"must be dense.*Can't export this tensor.*to_dense"):
+        gb.DMatrix(Tensor(p.X, is_sparse=True))

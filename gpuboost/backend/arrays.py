@@ -28,14 +28,24 @@ def adopt(values: Any) -> Any:
     if hasattr(kind, "to_cupy"):  # a cuDF column may hold strings and nulls, which arrays can't
         return values.to_pandas()
     if hasattr(kind, "__dlpack__") and not hasattr(kind, "__arrow_c_array__"):
-        if hasattr(kind, "detach"):  # PyTorch lends no tensor that records gradients
-            values = values.detach()
-        if any(narrow in str(getattr(values, "dtype", "")) for narrow in ("bfloat16", "float8")):
-            values = values.float() if hasattr(kind, "float") else values.astype("float32")
+        return _from_dlpack(values)
+    return _cupy().asarray(values) if hasattr(values, "__cuda_array_interface__") else values
+
+
+def _from_dlpack(values: Any) -> Any:
+    if hasattr(values, "detach"):  # PyTorch lends no tensor that records gradients
+        values = values.detach()
+    if any(narrow in str(getattr(values, "dtype", "")) for narrow in ("bfloat16", "float8")):
+        values = values.float() if hasattr(values, "float") else values.astype("float32")
+    try:
         if (device := values.__dlpack_device__()[0]) in _DLPACK_CUDA:
             return _cupy().from_dlpack(values)
         return np.from_dlpack(values) if device in _DLPACK_HOST else values
-    return _cupy().asarray(values) if hasattr(values, "__cuda_array_interface__") else values
+    except BufferError as error:
+        raise TypeError(
+            f"A tensor must be dense and hold plain numbers, but its library says: {error}. "
+            "Convert it, as with to_dense(), or pass a SciPy sparse matrix."
+        ) from None
 
 
 def _cupy() -> Any:

@@ -45,7 +45,7 @@ def make_folds(
 
 
 def _number_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:
-    values = arrays.to_host(groups) if arrays.on_gpu(groups) else np.asarray(groups)
+    values = arrays.to_host(groups)
     if values.shape != (n_rows,):
         raise ValueError(
             f"groups must have one value for each of the {n_rows:,} rows, "
@@ -95,7 +95,7 @@ def _read_pairs(pairs: Any, n_rows: int) -> list[tuple[Mask, Mask]]:
 
 
 def _mask(given: Any, n_rows: int, name: str) -> Mask:
-    rows = arrays.to_host(given) if arrays.on_gpu(given) else np.asarray(given)
+    rows = arrays.to_host(given)
     if rows.dtype.kind == "b" and rows.shape == (n_rows,):
         return rows
     if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
