@@ -121,7 +121,11 @@ class DMatrix(RowAccessors):
 
     def matched(self, schema: Schema, what: str) -> "DMatrix":
         """For binning: this matrix, called `what`, with just the schema's features, in order."""
-        if (table := self.table.matched(schema, what)) is self.table:
+        return self.viewing(self.table.matched(schema, what))
+
+    def viewing(self, table: Table) -> "DMatrix":
+        """This matrix, with another reading of its values."""
+        if table is self.table:
             return self
         view = Borrowed(table, nthread=self._n_threads or None)
         view._info = self._info

@@ -123,7 +123,11 @@ def test_parameters(params, message):
         ({"early_stopping_rounds": 3}, ValueError, "needs an evaluation set"),
         ({"evals": [(X, Y)]}, TypeError, "pairs"),
         ({"evals": [(gb.DMatrix(X), "v")]}, ValueError, "'v' has no labels"),
-        ({"evals": [(gb.DMatrix(X[:, :3], Y), "v")]}, ValueError, "'v' has 3 features.*expecting 4"),
+        (
+            {"evals": [(gb.DMatrix(X[:, :3], Y), "v")]},
+            ValueError,
+            "'v' has 3 features.*expecting 4",
+        ),
         ({"evals": [(gb.DMatrix(X, Y), "v")] * 2}, ValueError, "named 'v'"),
     ],
 )

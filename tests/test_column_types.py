@@ -110,6 +110,12 @@ TIMES = {
     "arrow zoned": (in_arrow(ZONED), INSTANTS),
     "arrow date64": (in_arrow(DAYS, pa.date64()), DAYS),
     "arrow time32": (in_arrow(CLOCK, pa.time32("ms")), SPANS),
+    "arrow interval": (
+        in_arrow(
+            [(0, 1, 1_000_000 - 23 * 3600 * 10**9), None, (1, -30, 0)], pa.month_day_nano_interval()
+        ),
+        SPANS,
+    ),
     "numpy days": (in_numpy(DAYS, "M8[D]"), DAYS),
     "numpy duration": (in_numpy(SPANS, "m8[ms]"), SPANS),
     "numpy masked": (np.ma.array(in_numpy(DAYS[:1] * 2 + DAYS[2:], "M8[D]"), mask=[0, 1, 0]), DAYS),
@@ -148,11 +154,22 @@ CATEGORIES = {
         in_pandas(["2024-01", None, "2023-12"], "period[M]"),
         ["2024-01", None, "2023-12"],
     ),
+    "pandas intervals": (in_pandas(pd.cut([2, NAN, 1], [0, 1, 2])), ["(1, 2]", None, "(0, 1]"]),
+    "pandas pairs": (in_pandas([(1, 2), None, (1, "b")], "category"), ["(1, 2)", None, "(1, 'b')"]),
     "polars binary": (in_polars([b"b", None, "ä".encode()]), WORDS),
     "polars object": (in_polars(WORDS, pl.Object), WORDS),
     "arrow view": (in_arrow(WORDS, pa.string_view()), WORDS),
     "arrow batch": (pa.record_batch({"a": WORDS}), WORDS),
     "arrow null level": (pa.table({"a": pa.array(WORDS).dictionary_encode("encode")}), WORDS),
+    "arrow null levels": (
+        pa.concat_tables(
+            [
+                pa.table({"a": pa.array(each).dictionary_encode("encode")})
+                for each in (WORDS, WORDS[1:])
+            ]
+        ),
+        WORDS + WORDS[1:],
+    ),
     "numpy unicode": (in_numpy(["b", "1"]), ["b", "1"]),
     "numpy bytes": (in_numpy([b"b", b"a"]), ["b", "a"]),
     "numpy variable": (in_numpy(WORDS, np.dtypes.StringDType(na_object=None)), WORDS),
@@ -198,6 +215,14 @@ def test_every_container_gives_one_model():
         assert_same_model(fit(each, y, feature_names=list(data)), expected)
         assert_equal(expected.predict(each), expected.predict(data))
     assert gb.Booster(model_file=expected.save_raw()).model.times == {2: "datetime"}
+
+
+def test_the_columns_of_a_dict_keep_their_types():
+    data, y = mixed_table()
+    data["size"] = pd.Categorical(y * 7)
+    data["when"] = data["when"].dt.tz_localize("America/Lima")
+    for columns in (data.to_dict("series"), {name: pa.table(data)[name] for name in data}):
+        assert_same_model(fit(columns, y), fit(data, y))
 
 
 def test_the_missing_marker_applies_to_numbers_and_numeric_categories_only():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gpuboost as gb
-from tests.models import assert_same_model, fit
+from tests.models import assert_same_model, fit, rmse
 from tests.reference.compare import assert_equal
 
 NAMES = ["a[0] <b>", "x, y", "価格", 7, ("p", 1)]
@@ -87,3 +87,34 @@ def test_a_time_is_never_confused_with_another_type(day, now):
     with pytest.raises(ValueError, match=f"'day' holds {now}, but in training it held datetimes"):
         booster.predict(data.assign(day=day))
     assert_equal(booster.predict(data.assign(day=None)), booster.predict(data.assign(day=pd.NaT)))
+
+
+@pytest.mark.parametrize("name", ["shop", "day"])
+@pytest.mark.parametrize("null", [np.nan, None])
+def test_a_column_that_was_all_null_in_training_may_hold_anything(name, null):
+    (data, y), (valid, y_valid) = table(0), table(1)
+    model = gb.GPUBoostRegressor(n_estimators=3)
+    model.fit(data.assign(**{name: null}), y, X_val=valid, y_val=y_valid)
+    predicted = fit(data.drop(columns=name), y, rounds=3).predict(valid)
+    assert_equal(model.predict(valid), predicted)
+    scores = model.evals_result()["validation_0"]["rmse"]
+    assert scores[-1] == pytest.approx(rmse(predicted, y_valid))
+
+
+def test_a_continued_fit_keeps_each_features_kind():
+    codes = np.random.default_rng(0).integers(5, size=200)
+    numbers, y = pd.DataFrame({"shop": codes, "x": np.arange(200)}), codes % 2 + np.arange(200) / 99
+    categories, nulls = numbers.astype({"shop": "category"}), numbers.assign(shop=np.nan)
+
+    def continued(first, second):
+        return gb.train({}, gb.DMatrix(second, y), 3, xgb_model=fit(first, y, rounds=3))
+
+    assert_same_model(continued(categories, numbers), fit(categories, y, rounds=6))
+    assert_same_model(
+        continued(numbers, nulls.astype({"shop": "string"})), continued(numbers, nulls)
+    )
+    assert continued(nulls, categories).feature_types == ["c", "q"]
+    with pytest.raises(
+        ValueError, match=r"'shop' holds categories, but in training it held numbers"
+    ):
+        continued(numbers, categories)

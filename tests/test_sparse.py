@@ -8,7 +8,7 @@ from scipy import sparse
 
 import gpuboost as gb
 from tests.models import assert_same_model, fit
-from tests.reference.compare import assert_equal
+from tests.reference.compare import assert_close, assert_equal
 
 
 def rows(n_rows=300, n_features=20):
@@ -61,6 +61,21 @@ def test_a_model_may_take_absent_entries_for_missing():
     )
     assert_same_model(more, expected)
     assert more.model.absent_is_missing
+
+
+def test_an_export_is_refused_only_if_xgboost_would_misread_absent_entries(tmp_path):
+    xgboost, path = pytest.importorskip("xgboost"), tmp_path / "model.json"
+    X, y = rows()
+    data = sparse.csr_matrix(np.nan_to_num(X))  # mostly 0, so missing values go the way of 0
+    booster = fit(data, y)
+    booster.to_xgboost(path)
+    theirs = xgboost.Booster(model_file=path).inplace_predict(data)
+    assert_close(theirs, booster.predict(data), atol=1e-5)
+
+    data, y = sparse.csr_array(np.arange(9.0)[:, None]), np.arange(9) == 0
+    booster = gb.train({}, gb.DMatrix(data.toarray(), y), 1, xgb_model=fit(data, y))
+    with pytest.raises(ValueError, match="training read those of feature 0 as 0"):
+        booster.to_xgboost(path)
 
 
 def test_a_matrix_too_large_to_bin_is_refused():

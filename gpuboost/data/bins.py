@@ -94,7 +94,8 @@ class Binner:
         self._backend, self._bins, self._table = backend, bins, table
         columns = bins.columns
         if table.levels or columns.encodings:
-            require_kinds(table, columns.features[~columns.is_encoded], columns.encodings)
+            has_cuts = ~columns.is_encoded & (columns.n_bins > 2)  # the others suit any values
+            require_kinds(table, columns.features[has_cuts], columns.encodings)
         lookups = columns.lookups(table) if columns.encodings else {}
         self._lookups = {name: backend.upload(array) for name, array in lookups.items()}
         self._arguments: dict[str, Any] = {

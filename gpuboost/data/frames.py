@@ -1,7 +1,7 @@
 """Recognises what holds a table: any library's data frame, an array or a sparse matrix."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,20 +20,19 @@ _ALIKE_IN_NUMPY = tuple(map(np.dtype, ("f8", "i8", "f4")))
 class Unread:
     """Columns that are not yet converted, so that those which no model needs never are."""
 
-    columns: Sequence[Any]
+    columns: Sequence[Any]  # as `series.read` takes them
     n_rows: int
-    convert: Callable[[Any, str, bool], series.Series] = series.from_numpy
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.n_rows, len(self.columns)
 
     def select(self, features: Sequence[int]) -> "Unread":
-        return Unread([self.columns[feature] for feature in features], self.n_rows, self.convert)
+        return Unread([self.columns[feature] for feature in features], self.n_rows)
 
     def converted(self, names: Sequence[str] | None, categorical: Collection[int]) -> Frame:
         columns = [
-            self.convert(column, f"Column {names[i] if names else i!r} of X", i in categorical)
+            series.read(column, f"Column {names[i] if names else i!r} of X", i in categorical)
             for i, column in enumerate(self.columns)
         ]
         return Frame(columns, self.n_rows)
@@ -58,7 +57,7 @@ def open_table(values: Any) -> Opened:
         as_numbers(by_row.data, "X")
         return Sparse(by_row), None
     if isinstance(values, Mapping):
-        return _open_columns({name: as_array(each, "X") for name, each in values.items()})
+        return _open_columns(values)
     return _open_frame(values) or _open_array(values)
 
 
@@ -73,18 +72,19 @@ def _require_two_axes(shape: tuple[int, ...]) -> None:
 def _open_array(values: Any) -> Opened:
     array = as_array(values, "X")
     if fields := array.dtype.names:
-        return _open_columns({name: as_array(values[name], "X") for name in fields})
+        return _open_columns({name: values[name] for name in fields})
     _require_two_axes(array.shape)
     if array.dtype.kind in "biufc":
         return Dense(as_numbers(array, "X")), None
     return Unread(list(array.T), len(array)), None
 
 
-def _open_columns(columns: Mapping[Any, Any]) -> Opened:
-    shapes = {column.shape for column in columns.values()}
+def _open_columns(named: Mapping[Any, Any]) -> Opened:
+    columns = [series.as_column(each, "X") for each in named.values()]
+    shapes = {column.shape for column in columns}
     if len(shapes) != 1 or len(shape := shapes.copy().pop()) != 1:
         raise ValueError(f"X's columns must be 1-D and equally long, but have the shapes {shapes}.")
-    return Unread(list(map(arrays.to_host, columns.values())), shape[0]), list(columns)
+    return Unread(columns, shape[0]), list(named)
 
 
 def _are_alike(kinds: set[Any], f64: Any, i64: Any, f32: Any) -> bool:
@@ -119,4 +119,4 @@ def _open_frame(values: Any) -> Opened | None:
         and _are_alike(set(map(type, frame.schema.dtypes())), nw.Float64, nw.Int64, nw.Float32)
     ):
         return Dense(frame.to_numpy()), frame.columns
-    return Unread(list(frame.iter_columns()), len(frame), series.from_narwhals), frame.columns
+    return Unread(list(frame.iter_columns()), len(frame)), frame.columns

@@ -12,7 +12,7 @@ def as_array(values: Any, name: str) -> Any:
     """A NumPy or CuPy array of any dtype: `values` itself where possible."""
     if hasattr(type(values), "num_row"):
         raise TypeError(f"{name} must be an array here, not a DMatrix.")
-    array = arrays.adopt(values)
+    array = arrays.adopt(values.toarray() if hasattr(type(values), "toarray") else values)
     if arrays.on_gpu(array):
         return array
     try:
@@ -51,7 +51,7 @@ def objects_as_floats(objects: NDArray[np.object_], name: str) -> NDArray[np.flo
 
 def as_numbers(values: Any, name: str) -> Any:
     """A NumPy or CuPy array of real numbers: `values` itself where possible."""
-    array = as_array(values.toarray() if hasattr(type(values), "toarray") else values, name)
+    array = as_array(values, name)
     if array.dtype.kind == "O":
         is_plain = set(map(type, array.flat)) <= {float, int, bool, type(None)}
         array = (

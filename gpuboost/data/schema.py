@@ -1,7 +1,7 @@
 """The columns that a model was trained on, and how another table's are matched with them."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
@@ -19,12 +19,17 @@ class Schema:
     categorical: Collection[int]
     times: Mapping[int, str] | None  # None if any kind of number will do
     absent_is_missing: bool
+    is_idle: Callable[[int], bool]  # whether no value of a feature matters, so any kind will do
 
     @classmethod
     def of(cls, model: Model) -> "Schema":
-        categorical = set(model.categorical)
         return cls(
-            model.n_features, model.feature_names, categorical, model.times, model.absent_is_missing
+            model.n_features,
+            model.feature_names,
+            set(model.categorical),
+            model.times,
+            model.absent_is_missing,
+            lambda feature: feature not in model.forest.nodes["feature"],
         )
 
     def by_position(self) -> "Schema":

@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.data.numbers import as_floats, as_numbers, is_null
+from gpuboost.backend import arrays
+from gpuboost.data.numbers import as_array, as_floats, as_numbers, is_null
 from gpuboost.forest import Category
 
 Rows = NDArray[np.int64] | slice
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("ns", "i8")])
+_FEW_LEVELS = 500  # are listed sooner than the unused ones are found
 _NOT_FOR_ARROW = (NotImplementedError, OverflowError, TypeError, ValueError)
 
 
@@ -69,32 +72,58 @@ def _seconds(column: Any) -> NDArray[np.float64]:
 
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
-    ticks = column.cast(f"int{column.type.bit_width}").fill_null(0).to_numpy()
-    per_second = _TICKS_PER_SECOND[column.type.unit]
-    whole, rest = np.divmod(ticks, per_second)
+    if pa.types.is_interval(column.type):  # SQL's duration, in which a month has 30 days
+        spans, per_second = column.combine_chunks(), _TICKS_PER_SECOND["ns"]
+        parts = np.frombuffer(spans.buffers()[1], _INTERVAL)[spans.offset :][: len(spans)]
+        whole, rest = np.divmod(parts["ns"], per_second)
+        whole = whole + (30.0 * parts["months"] + parts["days"]) * 86400
+    else:
+        ticks = column.cast(f"int{column.type.bit_width}").fill_null(0).to_numpy()
+        per_second = _TICKS_PER_SECOND[column.type.unit]
+        whole, rest = np.divmod(ticks, per_second)
     seconds: NDArray[np.float64] = whole + rest / per_second
     if column.null_count:
         seconds[column.is_null().to_numpy()] = np.nan
     return seconds
 
 
-def from_narwhals(column: Any, what: str, is_categorical: bool) -> Series:
-    """`is_categorical` settles what the column's own type leaves open."""
-    native = column.to_native()
-    if column.implementation.is_pandas() and isinstance(native.dtype, np.dtype):
-        return from_numpy(native.values, what, is_categorical)
+def as_column(values: Any, name: str) -> Any:
+    """A narwhals Series if it is a library's column, and else a NumPy array."""
+    import narwhals as nw
+
+    column = nw.from_native(values, allow_series=True, pass_through=True)
+    return column if isinstance(column, nw.Series) else arrays.to_host(as_array(values, name))
+
+
+def read(column: Any, what: str, is_categorical: bool) -> Series:
+    """From `as_column`. `is_categorical` settles what the column's own type leaves open."""
+    if isinstance(column, np.ndarray):
+        return _from_numpy(column, what, is_categorical)
+    native, is_pandas = column.to_native(), column.implementation.is_pandas()
+    if is_pandas and isinstance(native.dtype, np.dtype):
+        return _from_numpy(native.values, what, is_categorical)
+    if is_pandas and native.dtype.name == "category" and native.dtype.categories.dtype.kind == "O":
+        coded = native.array  # Arrow would change such levels as tuples and intervals
+        if len(coded.categories) > max(len(coded), _FEW_LEVELS):
+            coded = coded.remove_unused_categories()
+        places = np.where(coded.codes < 0, np.nan, coded.codes)
+        return _categories(places, coded.categories.tolist())
     import narwhals as nw
     import pyarrow as pa
 
-    dtype = column.dtype
-    if dtype != nw.Object:  # whose Arrow form is their addresses
-        with suppress(*_NOT_FOR_ARROW):
+    with suppress(*_NOT_FOR_ARROW):
+        if is_pandas:  # its stream takes several times as long to open
+            return _from_arrow(pa.array(native.array))
+        if column.dtype != nw.Object:  # whose Arrow form is their addresses
             return _from_arrow(pa.chunked_array(column))
-    plain = column.cast(nw.Float64) if dtype.is_numeric() else column
-    return from_numpy(plain.to_numpy(), what, is_categorical or dtype in (nw.Categorical, nw.Enum))
+    dtype = column.dtype
+    if dtype.is_numeric():
+        return Series(column.cast(nw.Float64).to_numpy())
+    objects = np.fromiter(column.to_list(), object, len(column))
+    return _from_numpy(objects, what, is_categorical or dtype in (nw.Categorical, nw.Enum))
 
 
-def from_numpy(column: NDArray[Any], what: str, is_categorical: bool) -> Series:
+def _from_numpy(column: NDArray[Any], what: str, is_categorical: bool) -> Series:
     kind = column.dtype.kind
     if kind in "biufc":
         return Series(as_numbers(column, what))
@@ -111,7 +140,7 @@ def from_numpy(column: NDArray[Any], what: str, is_categorical: bool) -> Series:
             midnight = datetime.min.time()  # Arrow would drop the others' times of day
             instants = [datetime.combine(v, midnight) if type(v) is date else v for v in column]
             typed = pa.array(instants, from_pandas=True)
-        return _from_arrow(pa.chunked_array(typed if hasattr(typed, "chunks") else [typed]))
+        return _from_arrow(typed)
     return _from_objects(column.astype(object), what, is_categorical)
 
 
@@ -120,6 +149,10 @@ def _from_arrow(column: Any) -> Series:
     import pyarrow as pa
 
     kind, types = column.type, pa.types
+    if isinstance(column, pa.Array):
+        column = pa.chunked_array([column])
+    if types.is_dictionary(kind) and any(each.dictionary.null_count for each in column.chunks):
+        column = column.cast(kind.value_type).dictionary_encode()  # or its chunks can't be joined
     if types.is_integer(kind) or types.is_floating(kind):
         is_in_one_piece = column.num_chunks == 1 and not column.null_count
         return Series(column.to_numpy() if is_in_one_piece else column)
@@ -127,7 +160,7 @@ def _from_arrow(column: Any) -> Series:
         return Series(column)
     if types.is_timestamp(kind) or types.is_date(kind):
         return Series(column, time="datetime")
-    if types.is_duration(kind) or types.is_time(kind):
+    if types.is_duration(kind) or types.is_time(kind) or types.is_interval(kind):
         return Series(column, time="duration")
     encoded = column.dictionary_encode().combine_chunks()
     if isinstance(encoded.dictionary.type, pa.BaseExtensionType) or types.is_nested(kind):

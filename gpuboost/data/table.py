@@ -1,6 +1,6 @@
 """A table of feature values, read in pieces and never converted whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -84,9 +84,8 @@ class Table:
     @property
     def schema(self) -> Schema:
         absent_is_missing = isinstance(self.source, Sparse) and self.source.absent_is_missing
-        return Schema(
-            self.n_features, self.names, set(self.categorical), self.times, absent_is_missing
-        )
+        kinds = set(self.categorical), self.times
+        return Schema(self.n_features, self.names, *kinds, absent_is_missing, self.is_empty)
 
     def describe(self, feature: int) -> str:
         return f"Feature {self.names[feature] if self.names else feature!r}"
@@ -109,20 +108,49 @@ class Table:
             source = replace(source, absent_is_missing=True)
         table = self if source is self.source else Table(source, self.missing, names, types)
         if schema.times is not None and table.times != schema.times:
-            table._require_times(schema.times)
+            table._require_times(schema.times, schema.is_idle)
         return table
 
-    def _require_times(self, times: Any) -> None:
+    def _require_times(self, times: Mapping[int, str], is_idle: Callable[[int], bool]) -> None:
         """Seconds are only how we hold a time. A user's number may be in any unit."""
         for feature in sorted(self.times.keys() | times.keys()):
             other = "categories" if feature in self.levels else "numbers"
             now = f"{self.times[feature]}s" if feature in self.times else other
             then = f"{times[feature]}s" if feature in times else "numbers or categories"
-            if now != then and not self.is_empty(feature):
+            if now != then and not (self.is_empty(feature) or is_idle(feature)):
                 raise ValueError(
                     f"{self.describe(feature)} holds {now}, but in training it held {then}. "
                     "Convert it to the same type."
                 )
+
+    def typed_like(self, schema: Schema) -> "Table":
+        """For more training, after `matched`: a feature can't be both categorical and numeric."""
+        wanted, source = set(schema.categorical), self.source
+        for feature in sorted(set(self.categorical) - wanted):
+            if self.is_empty(feature):
+                continue
+            if not schema.is_idle(feature):
+                raise ValueError(
+                    f"{self.describe(feature)} holds categories, but in training it held numbers. "
+                    "Convert it to numbers, or train a new model."
+                )
+            wanted.add(feature)
+        if wanted == set(self.categorical):
+            return self
+        if isinstance(source, Frame):
+            columns = enumerate(source.columns)
+            plain = [each if i in wanted else replace(each, levels=None) for i, each in columns]
+            source = replace(source, columns=plain)
+        types = ["c" if i in wanted else "q" for i in range(self.n_features)]
+        return Table(source, self.missing, self.names, types)
+
+    def with_absent_zeros(self) -> frozenset[int]:
+        """The features of a sparse matrix that have absent entries, if those are read as 0."""
+        source = self.source
+        if not isinstance(source, Sparse) or source.absent_is_missing or self.missing == 0:
+            return frozenset()
+        stored = np.bincount(source.by_row.indices, minlength=self.n_features)
+        return frozenset(np.flatnonzero(stored < self.n_rows).tolist())
 
     def is_empty(self, feature: int) -> bool:
         """A column of nulls suits any feature."""

@@ -64,6 +64,7 @@ def model_for(earlier: Model, blank: Model) -> Model:
         attributes=kept.attributes,
         absent_is_missing=kept.absent_is_missing,
         crowded=kept.crowded | blank.crowded,
+        sparse=kept.sparse | blank.sparse,
     )
 
 

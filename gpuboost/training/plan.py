@@ -54,8 +54,10 @@ class Plan:
         given = agree(parameters.parse(params), matrix.settings())
         if earlier is not None:
             known = Schema.of(earlier)
-            matrix = matrix.matched(known, "The new training data")
-            self._schema = replace(known, names=known.names or matrix.feature_names)
+            strict = replace(known, is_idle=lambda _: False)  # the new trees may use any feature
+            table = matrix.table.matched(strict, "The new training data")
+            matrix = matrix.viewing(table.typed_like(known))
+            self._schema = replace(strict, names=known.names or matrix.feature_names)
             given = continuing.parameters_for(earlier, given, matrix)
         # The user's functions see the matrices as they came. Binning sees them matched.
         self._matched = {train.matrix: matrix}
@@ -161,6 +163,7 @@ class Plan:
             times=dict(schema.times or {}),
             absent_is_missing=schema.absent_is_missing,
             crowded=bins.crowded,
+            sparse=self._matched[train.matrix].table.with_absent_zeros(),
         )
         if earlier is not None:
             predictor, matrices = Predictor(earlier), self._matched.values()
