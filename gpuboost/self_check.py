@@ -10,8 +10,10 @@ from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
 from gpuboost.custom import custom_objective
+from gpuboost.data.bins import bin_with
+from gpuboost.data.columns import Columns
 from gpuboost.data.table import Table
-from gpuboost.forest import Model
+from gpuboost.forest import Encoding, Model
 from gpuboost.growth.sorted_search import METHODS, with_values
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix
@@ -61,6 +63,22 @@ def _of_growth(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     yield from _fit(backend, "categories", DMatrix(codes, y, feature_types=["c", "c", "q"]))
 
 
+def _of_rounding(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
+    """Values that float32 merges, and XGBoost's codes, which are rounded to float32."""
+    dense = 1000 + X[:, 3].astype(np.float64) / 300
+    noisy = np.floor(3 * X[:, 0].astype(np.float64)) * (1 + 2**-52 * (X[:, 1] > 0))
+    crowded = DMatrix(np.column_stack([dense, noisy]), y + X[:, 0] > 0)
+    for method in ("exact", "approx"):
+        given = {"tree_method": method, "max_bin": 8, "max_depth": 3} | _LOGISTIC
+        yield from _fit(backend, f"{method} float64", crowded, **given)
+
+    codes = np.arange(17 * 300).astype(np.uint8).reshape(17, -1)  # more columns than go at once
+    columns = Columns({}, encodings=[Encoding(0, list(range(0, 600, 2)), codes, "codes")])
+    values = np.append(100.0 * X[:, 3], [-1e-60, 2 - 1e-9, 2**24, 1e300])
+    bins = bin_with(backend, Table(values[:, None]), columns)
+    yield "codes", backend.download(bins.by_column).reshape(17, -1)[:, : len(values)].tobytes()
+
+
 def _of_losses(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     real, times = DMatrix(X, y), 1 + y * y
     yield from _fit(backend, "custom", real, _pinball)
@@ -92,6 +110,7 @@ def evidence(backend: Backend) -> Evidence:
     softmax = {"objective": "multi:softprob", "eval_metric": ["mlogloss", "auc"]}
     yield from _fit(backend, "softmax", classes, **softmax)
     yield from _of_growth(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
+    yield from _of_rounding(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     yield from _of_losses(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     # As on a large table, a block now takes several tiles, and the pool several passes.
     backend.max_blocks = backend.pool_bytes = 1

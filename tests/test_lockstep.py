@@ -12,6 +12,8 @@ import pytest
 from gpuboost import devices, self_check
 from gpuboost.backend import Launch, abi
 from gpuboost.backend.cpu import BUILDS, CpuBackend, load_build, widest_build
+from gpuboost.data import rounding
+from gpuboost.forest import NODE, UNNAMED
 from tests import lockstep
 from tests.lockstep import build, fits
 from tests.lockstep.memory import ExactBackend
@@ -108,6 +110,26 @@ def test_the_self_check_reaches_carries_and_every_kernel_on_several_blocks():
         *("total_by_query", "scan_ratios", "total_areas", "scan_totals", "finish_totals"),
         *("clear_gradients", "find_spreads"),
     }
+
+
+def test_the_self_check_reaches_the_rounding_to_float32():
+    found = dict(self_check.evidence(CpuBackend(1)))
+
+    def thresholds(name):
+        nodes = np.frombuffer(found[f"{name} trees"], NODE)
+        return nodes["threshold"][(nodes["feature"] >= 0) & np.isfinite(nodes["threshold"])]
+
+    assert rounding.are_round(thresholds("few values")).any()
+    exact = thresholds("exact float64")
+    assert not rounding.are_boundaries(exact).all()  # one lies between values that float32 merges
+    assert any(0 < 0.5 - each % 1 < 1e-6 for each in exact)  # and one has left a round midpoint
+    assert rounding.are_boundaries(thresholds("approx float64")).all()
+    codes = np.frombuffer(found["codes"], np.uint8).reshape(17, -1)
+    assert codes[:, -4:].T.tolist() == [
+        [300 * c % 256 for c in range(17)],  # 0 as float32
+        [(300 * c + 1) % 256 for c in range(17)],  # 2
+        *[[UNNAMED] * 17] * 2,
+    ]
 
 
 # ---- Sanitizers ----

@@ -87,6 +87,32 @@ def test_exact_parts_neighbouring_doubles_and_infinities(new_backend, always_sor
     assert_close(booster.predict(problem.X), problem.y, atol=1e-4)
 
 
+@pytest.mark.parametrize("is_crowded", [False, True])
+def test_exact_places_each_threshold_where_hist_does(new_backend, always_sorted, is_crowded):
+    """Kernels place the one's, and the host the other's."""
+    rng = np.random.default_rng(0)
+    starts = np.float32([-3.4028235e38, -2.0000005, -1e-44, 0.9999997, 2**23 - 1, 2**24 - 3, 3e38])
+    singles = (starts.view(np.int32)[:, None] - [0, 1, 2, 4, 7]).astype(np.int32).view(np.float32)
+    values = np.concatenate([singles.ravel(), rng.normal(size=20), range(4, 9), [0, 1e-45, 1e39]])
+    if is_crowded:
+        ties = (singles[:, 0] / np.float64(2) + singles[:, 1] / np.float64(2)).ravel()
+        values = np.concatenate([values, ties, np.nextafter(ties, 0), [-1e300, 1e-60, 1e40]])
+    values = np.unique(values)
+    rank = np.tile(np.arange(len(values)), 8)
+    params = fits.UNRESTRAINED | {"max_depth": 8}
+    exact, hist = (
+        fits.Fit(values[rank, None], rank, params | {"tree_method": method}, rounds=1)
+        .train(new_backend())
+        .model
+        for method in ("exact", "hist")
+    )
+    assert exact.crowded == hist.crowded == ({0} if is_crowded else set())
+    nodes = exact.forest.nodes
+    assert nodes["threshold"].tolist() == hist.forest.nodes["threshold"].tolist()
+    thresholds = np.sort(nodes["threshold"][nodes["feature"] == 0])
+    assert ((values[:-1] < thresholds) & (thresholds <= values[1:])).all()
+
+
 def test_exact_predicts_new_rows_as_xgboosts_does():
     problem = Problem("binary:logistic", 6000, 4)
     X, y, new = problem.X[:3000].astype(np.float32), problem.y[:3000], problem.X[3000:]

@@ -32,7 +32,7 @@ class Bins:
     n_rows: int
     by_column: Buffer
     values: Buffer | None = None  # only trees that split between raw values need these
-    crowded: frozenset[int] = frozenset()  # from the cuts, for the model's field of that name
+    crowded: frozenset[int] = frozenset()  # the features whose cuts are `is_crowded`
 
     @classmethod
     def allocate(cls, backend: Backend, columns: Columns, n_rows: int) -> "Bins":

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, abi
-from gpuboost.data.columns import Columns
+from gpuboost.data.bins import Bins
 from gpuboost.params import unknown
 
 GROUP_LIMIT = 4096  # of interaction constraints
@@ -61,9 +61,10 @@ def by_position(
 
 
 def describe_columns(
-    columns: Columns, params: Mapping[str, Any], is_sorted: NDArray[np.bool_] | None
+    bins: Bins, params: Mapping[str, Any], is_sorted: NDArray[np.bool_] | None
 ) -> NDArray[np.void]:
     """`is_sorted` is None if all splits are by bin."""
+    columns = bins.columns
     described = np.zeros(len(columns), abi.dtype("Column"))
     described["feature"], described["n_bins"] = columns.features, columns.n_bins
     described["median_bin"] = columns.median_bins
@@ -71,6 +72,7 @@ def describe_columns(
     described["has_histogram"] = True if is_sorted is None else ~is_sorted
     if is_sorted is not None:
         described["has_values"] = numeric = ~columns.is_encoded
+        described["is_crowded"] = np.isin(columns.features, list(bins.crowded))
         described["median"][numeric] = [columns.medians[int(f)] for f in columns.features[numeric]]
     if directions := params["monotone_constraints"]:
         described["direction"] = np.take(directions, columns.features)

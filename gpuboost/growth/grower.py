@@ -41,7 +41,7 @@ class Grower:
         if has_values := bins.values is not None:
             bin_values, is_sorted = sorted_search.choose_columns(backend, bins, params)
             method = sorted_search.METHODS[params["tree_method"]]
-        columns = constraints.describe_columns(bins.columns, params, is_sorted)
+        columns = constraints.describe_columns(bins, params, is_sorted)
         has_sets = bool(columns["is_categorical"].any())
         counts = feature_counts(params, int(bins.columns.features[-1]) + 1)
         lists = self._lists = ColumnLists(bins, columns["has_histogram"] > 0, counts)

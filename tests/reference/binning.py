@@ -6,7 +6,14 @@ LARGEST = np.finfo(np.float64).max
 
 
 @np.errstate(over="ignore")
-def between(below, above):
+def merges(x):
+    """Whether two different values are equal as float32."""
+    distinct = np.unique(x[~np.isnan(x)])
+    return len(np.unique(distinct.astype(np.float32))) < len(distinct)
+
+
+@np.errstate(over="ignore")
+def between(below, above, keep_round=True):
     """The midpoints. One that is not a small float32 moves to where float32's rounding changes."""
     middle = below / 2 + above / 2
     middle = np.where(middle > below, middle, above)
@@ -15,7 +22,8 @@ def between(below, above):
     other = np.nextafter(near, np.where(goes_up, np.inf, -np.inf).astype(np.float32))
     tie = np.array([near, other], float).clip(-(2.0**128), 2.0**128).mean(axis=0)
     tie = np.where(tie.astype(np.float32) < np.maximum(near, other), np.nextafter(tie, np.inf), tie)
-    return np.where((low == high) | ((near == middle) & (np.abs(middle) < 2**23)), middle, tie)
+    is_round = (near == middle) & (np.abs(middle) < 2**23)
+    return np.where((low == high) | (is_round & keep_round), middle, tie)
 
 
 def midpoints(values):

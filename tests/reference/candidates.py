@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from tests.reference.binning import LARGEST, between
+from tests.reference.binning import LARGEST, between, merges
 
 
-def cuts(x, h, n_buckets, n_distinct):
+def cuts(x, h, n_buckets, column):
     """A midpoint wherever the bucket changes, where a value's bucket is that of its first row."""
     x = x.astype(np.float64).clip(-LARGEST, LARGEST)
     present = (h > 0) & ~np.isnan(x)
     values, inverse = np.unique(x[present], return_inverse=True)
-    middle = between(values[:-1], values[1:])
+    middle = between(values[:-1], values[1:], keep_round=not merges(column))
+    n_distinct = len(np.unique(column[~np.isnan(column)]))
     if len(middle) == 0 or min(np.count_nonzero(h), n_distinct) <= n_buckets:
         return middle
     mass = np.bincount(inverse, h[present])
@@ -24,7 +25,6 @@ def proposer(method, max_bin=256):
 
     def propose(X, h, rows):
         rows = slice(None) if method == "approx" else rows
-        counts = [len(np.unique(x[~np.isnan(x)])) for x in X.T]
-        return [cuts(x[rows], h[rows], n_buckets, n) for x, n in zip(X.T, counts, strict=True)]
+        return [cuts(x[rows], h[rows], n_buckets, x) for x in X.T]
 
     return propose
