@@ -294,6 +294,8 @@ class Booster(Notes):
 
         With `strict=False` that is a warning instead. docs/exporting.md lists the cases.
         """
+        if os.fspath(path).lower().endswith(".ubj"):
+            raise ValueError("XGBoost takes a .ubj file for UBJSON, but this is JSON. Use .json.")
         write_atomically(path, to_xgboost.dumps(self.model, strict))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:

@@ -193,6 +193,14 @@ def test_dense_float64_columns_route_every_training_row_alike(method, n_rows, tm
     assert_array_equal(leaves, booster.predict(X, pred_leaf=True))
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("n_rows", [40, 400])  # sorted, and by histogram
+def test_noise_that_no_tree_splits_is_no_reason_to_refuse(method, n_rows, tmp_path):
+    X = np.resize([0.3, 0.1 + 0.2, *range(1, 9)], (n_rows, 1))
+    booster = fit(X, X[:, 0] > 2, tree_method=method, objective="binary:logistic")
+    assert_agree(booster, np.vstack([X, [[2.5], [2.5 - 1e-9]]]), tmp_path)
+
+
 def test_common_values_stay_apart_among_dense_ones():
     rng = np.random.default_rng(0)
     x = np.concatenate([np.tile([20240103, 20240104], 400), rng.random(1000) * 4e7])[:, None]
@@ -361,6 +369,37 @@ def test_dates_go_in_as_seconds(tmp_path):
     wanted = booster.predict(days)
     assert_allclose(in_xgboost(booster, tmp_path).inplace_predict(seconds), wanted, atol=1e-5)
     assert_allclose(run_onnx(in_onnx(booster, tmp_path), seconds)[0], wanted, atol=1e-12)
+
+
+def test_a_missing_marker_leaves_times_alone(tmp_path):
+    days = np.arange(400) % 5
+    X = pd.DataFrame({"wait": pd.to_timedelta(np.where(days == 4, np.nan, days), unit="D")})
+    X["count"] = np.arange(400) % 3
+    booster = fit(X, (days == 0) + (X["count"] == 1), data={"missing": 0})
+    (found,) = run_onnx(in_onnx(booster, tmp_path), X.assign(wait=X["wait"].dt.total_seconds()))
+    assert_allclose(found, booster.predict(X), atol=1e-12)
+
+
+def test_notes_survive_a_round_trip(tmp_path):
+    X, y = numbers()
+    booster = gb.GPUBoostClassifier(n_estimators=2).fit(X, y > 0).get_booster()
+    booster.set_attr(gpuboost="0.1.0", owner="Zoë")
+    assert in_xgboost(booster, tmp_path).attr("gpuboost") == "0.1.0"
+    assert gb.Booster(model_file=tmp_path / "exported.json").attributes() == booster.attributes()
+
+
+def test_a_refused_export_keeps_the_previous_file(tmp_path):
+    plain, mixed = fit(*numbers()), pd.DataFrame({"a": pd.Categorical([1, "b"] * 20)})
+    refused = fit(mixed, [0, 1] * 20)
+    for export, name, cause in [
+        (refused.to_onnx, "model.onnx", "both numbers and strings"),
+        (refused.to_xgboost, "model.json", "both numbers and strings"),
+        (plain.to_xgboost, "model.ubj", "UBJSON, but this is JSON"),
+    ]:
+        (tmp_path / name).write_text("old")
+        with pytest.raises(ValueError, match=cause):
+            export(tmp_path / name)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"] * 3
 
 
 def test_labels_of_any_size_agree_or_are_refused(tmp_path):

@@ -37,8 +37,6 @@ def export(
             f"The name {output} ends in neither .onnx nor .json. "
             "Pass --format onnx or --format xgboost."
         )
-    if format == Format.XGBOOST and output.lower().endswith(".ubj"):
-        raise ValueError("XGBoost would take a .ubj file for UBJSON, but this is JSON. Use .json.")
     destinations.check([output], [model])
     booster = Booster(model_file=model)
     if format == Format.ONNX:

@@ -1,6 +1,6 @@
 """gpuboost's own model file: versioned JSON that holds only data. See docs/model-format.md."""
 
-import base64
+import binascii
 import json
 import math
 import zlib
@@ -33,18 +33,19 @@ _NEW_IN_VERSION_3: dict[str, Any] = {
     "absent_is_missing": False,
 }
 OLDER_FILES = _NEW_IN_VERSION_2 | _NEW_IN_VERSION_3  # what a file that lacks these fields means
-# XGBoost's file has no place for these fields, so an export keeps them in the attribute FORMAT.
+# XGBoost's file has no place for these fields, so an export keeps them in an attribute.
+XGBOOST_ATTRIBUTE = "gpuboost_fields"
 KEPT_IN_XGBOOST = ("classes", "missing", "needs_base_margin", "datetimes", "durations")
 _CLASS_TEXT_LIMIT = 2**24
 _TIMES = ("datetime", "duration")
 
 
 def _encode(array: NDArray[Any]) -> str:
-    return base64.b64encode(array.tobytes()).decode()
+    return binascii.b2a_base64(array.tobytes(), newline=False).decode()
 
 
 def _decode(text: str, dtype: np.dtype[Any]) -> NDArray[Any]:
-    return np.frombuffer(base64.b64decode(text, validate=True), dtype)
+    return np.frombuffer(binascii.a2b_base64(text, strict_mode=True), dtype)
 
 
 def _checksum(document: dict[str, Any]) -> int:

@@ -140,8 +140,9 @@ class _Inputs:
         self.width = max(1, len(self._numeric))
         if model.missing is not None:
             single = float(rounding.to_float32(np.array(model.missing)))  # in data that was float32
+            is_time = np.isin(self._numeric or [-1], list(model.times))  # which no marker hides
             for marker in sorted({model.missing, single if np.isfinite(single) else model.missing}):
-                is_marker = graph("Equal", self.numbers, marker)
+                is_marker = graph("Equal", self.numbers, np.where(is_time, np.nan, marker))
                 self.numbers = graph("Where", is_marker, np.nan, self.numbers)
 
     def column_of(self, features: NDArray[np.integer]) -> NDArray[np.intp]:

@@ -214,4 +214,4 @@ def _attributes(model: Model) -> dict[str, str]:
     """The user's notes, and one with what gpuboost needs to read the same rows alike again."""
     fields = native.fields_of(model)
     kept = {name: fields[name] for name in native.KEPT_IN_XGBOOST if fields.get(name)}
-    return model.attributes | ({native.FORMAT: json.dumps(kept)} if kept else {})
+    return model.attributes | ({native.XGBOOST_ATTRIBUTE: json.dumps(kept)} if kept else {})

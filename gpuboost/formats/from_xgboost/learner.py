@@ -38,7 +38,7 @@ def read(document: dict[str, Any], config: dict[str, Any] | None = None) -> Mode
     )
     attributes = dict(learner.get("attributes", {}))
     estimator = json.loads(attributes.pop("scikit_learn", "{}"))  # XGBoost 1 kept more than a type
-    exported = json.loads(attributes.pop(native.FORMAT, "{}"))
+    exported = json.loads(attributes.pop(native.XGBOOST_ATTRIBUTE, "{}"))
 
     params = _training_parameters(config["learner"]) if config else {}
     params |= _objective_parameters(learner["objective"])
