@@ -35,19 +35,21 @@ def require_transformed(X: Any, held_out: Any) -> None:
 
 
 def _is_raw(*tables: Any) -> bool:
-    """Of the Pipeline's input, X and the set: whether most features that changed much say so."""
+    """Judges by the spread of each feature in the Pipeline's input, in X and in the set."""
     if _length(tables[0]) != _length(tables[1]):  # then X may differ just by its choice of rows
         return False
-    samples = list(map(_sample, tables))
-    by_name = bool(samples[1].names and samples[2].names)
-    raw, seen, held_out = (_numbers(each, by_name) for each in samples)
-    least = max(_FAR, _BEYOND_CHANCE * sum(1 / each.n_rows for each in samples[1:]) ** 0.5)
-    votes = [
-        _distance(seen[key], column) > max(least, _CLEARLY * _distance(raw[key], column))
-        for key, column in held_out.items()
-        if key in raw and key in seen and _distance(raw[key], seen[key]) > _FAR
-    ]
-    return sum(votes) > len(votes) / 2
+    raw, seen, held_out = samples = list(map(_sample, tables))
+    columns = [_numbers(each, bool(seen.names and held_out.names)) for each in samples]
+    shared = [key for key in columns[2] if key in columns[0] and key in columns[1]]
+    change, to_raw, to_seen = (
+        np.array([_distance(columns[i][key], columns[j][key]) for key in shared])
+        for i, j in ((0, 1), (0, 2), (1, 2))
+    )
+    chance = _BEYOND_CHANCE * (1 / seen.n_rows + 1 / held_out.n_rows) ** 0.5
+    if held_out.names and held_out.names == raw.names and not seen.names:  # the steps drop those
+        return bool(change.any() and not (to_raw > np.maximum(chance, to_seen)).any())
+    votes = (to_seen > np.maximum(max(chance, _FAR), _CLEARLY * to_raw))[change > _FAR]
+    return bool(votes.sum() > len(votes) / 2)
 
 
 def _length(values: Any) -> int:
