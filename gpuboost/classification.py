@@ -17,6 +17,7 @@ from gpuboost.objectives import find_objective
 
 DEFAULT_OBJECTIVE = "binary:logistic"
 BINARY = (DEFAULT_OBJECTIVE, "binary:logitraw", "binary:hinge", "reg:logistic")
+_FOR_MANY = {"logloss": "mlogloss", "error": "merror"}  # like the objective, they follow the labels
 
 
 class Classified(Borrowed):
@@ -41,12 +42,16 @@ def settle(params: dict[str, Any], y: Any, earlier: Model | None = None) -> NDAr
         classes = _classes_to_fit(y, earlier)
         n_classes = max(2, len(classes))
         is_multiclass |= n_classes > 2
-    if params.pop("num_class", 1) not in (1, n_classes):  # to XGBoost, 1 is one output
+    # To XGBoost, 1 is one output. A fold may have fewer classes than the whole.
+    if 1 < params.pop("num_class", 1) < n_classes:
         raise ValueError(f"y has {n_classes} classes, so leave num_class unset.")
     if is_multiclass:
         if name == "binary:hinge":
             raise ValueError(f'"binary:hinge" needs two classes, but y has {n_classes}.')
         params.update(objective="multi:softprob", num_class=n_classes)
+    if metrics := params.get("eval_metric"):
+        twins = _FOR_MANY if is_multiclass else {many: two for two, many in _FOR_MANY.items()}
+        params["eval_metric"] = list(dict.fromkeys(twins.get(each, each) for each in metrics))
     return classes
 
 

@@ -11,6 +11,7 @@ import sklearn
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import StackingClassifier, VotingClassifier, VotingRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
@@ -25,7 +26,7 @@ from sklearn.model_selection import (
     cross_val_score,
 )
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder, StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -143,6 +144,33 @@ def test_a_fold_without_one_class():
     assert p.shape == (N, 4) and not p[: N // 2, 2].any() and p[N // 2 :, 2].all()
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"eval_metric": ["merror", "mlogloss"]},
+        {"eval_metric": ["error", "logloss"]},
+        {"eval_metric": ["merror", "mlogloss"], "objective": "multi:softprob", "num_class": 3},
+    ],
+)
+@pytest.mark.parametrize("y", [GRADE, np.where(GRADE == "top", "mid", GRADE)], ids=["3", "2"])
+def test_settings_for_any_number_of_classes_suit_a_fold_with_another(given, y):
+    model = GPUBoostClassifier(n_estimators=2, **given).fit(FRAME, y, X_val=FRAME, y_val=y)
+    errors, losses = model.evals_result()["validation_0"].values()
+    assert errors[-1] == pytest.approx(1 - model.score(FRAME, y))
+    assert losses[-1] == pytest.approx(log_loss(y, model.predict_proba(FRAME)))
+
+
+def test_num_class_may_not_be_too_small():
+    with pytest.raises(ValueError, match="y has 3 classes, so leave num_class unset"):
+        GPUBoostClassifier(num_class=2).fit(FRAME, GRADE)
+
+
+def test_intervals_are_classes_by_their_text():
+    y = pd.Series(pd.cut(PRICE, [-9, 3, 9]))
+    model = GPUBoostClassifier(n_estimators=2).fit(FRAME, y)
+    assert model.score(FRAME, y) == np.mean(model.predict(FRAME) == y.astype(str)) > 0.9
+
+
 def test_a_ranker_in_a_search():
     X, y = FRAME.assign(qid=np.arange(N) // 10), np.digitize(PRICE, [2, 4])
     search = GridSearchCV(gb.XGBRanker(n_estimators=5), {"eta": [0, 0.3]}, cv=GroupKFold(2))
@@ -246,8 +274,10 @@ def scale_area():
         (StandardScaler().set_output(transform="pandas"), NUMBERS),
         (StandardScaler().set_output(transform="polars"), pl.from_pandas(NUMBERS)),
         (StandardScaler().set_output(transform="pandas"), NUMBERS.to_numpy()),
-        (SimpleImputer(), NUMBERS.mask(NUMBERS > 70)),
+        (SimpleImputer(), NUMBERS.mask(NUMBERS > 190)),
+        (PCA(), (NUMBERS - NUMBERS.mean()) / NUMBERS.std()),
         (make_column_transformer(("passthrough", ["age", "area"])), NUMBERS),
+        (FunctionTransformer(np.fliplr), NUMBERS.to_numpy()),
         (scale_area().set_output(transform="pandas"), FRAME),
     ],
 )
@@ -275,10 +305,10 @@ def test_drift_and_text_are_not_taken_for_a_missed_pipeline():
         assert len(model.evals_result()["validation_0"]["rmse"]) == 2
 
 
-def test_a_transformed_set_may_keep_its_columns_names():
-    held = NUMBERS[HELD].copy()
-    held[:] = StandardScaler().fit(NUMBERS[FIT]).transform(held)
-    pipeline = Pipeline([("s", StandardScaler()), ("m", GPUBoostRegressor(n_estimators=2))])
+@pytest.mark.parametrize("step", [StandardScaler(), SimpleImputer()])
+def test_a_transformed_set_may_keep_its_columns_names(step):
+    held = pd.DataFrame(clone(step).fit(NUMBERS[FIT]).transform(NUMBERS[HELD]), columns=[*NUMBERS])
+    pipeline = Pipeline([("s", step), ("m", GPUBoostRegressor(n_estimators=2))])
     pipeline.fit(NUMBERS[FIT], PRICE[FIT], m__eval_set=[(held, PRICE[HELD])])
     error = rmse(pipeline.predict(NUMBERS[HELD]), PRICE[HELD])
     assert pipeline[-1].evals_result()["validation_0"]["rmse"][-1] == pytest.approx(error)

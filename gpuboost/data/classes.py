@@ -16,6 +16,9 @@ _MANY = 10_000  # fewer strings in an array are not worth loading Arrow for
 
 def plain_labels(y: Any) -> NDArray[Any]:
     """Labels as an array of numbers, booleans or strings."""
+    if strings := _strings(y):
+        levels, places = strings
+        return levels[places]
     labels = arrays.to_host(as_array(y, "y"))
     flat = labels.ravel()
     if np.ma.is_masked(y):
@@ -29,6 +32,7 @@ def plain_labels(y: Any) -> NDArray[Any]:
         labels = labels.astype(str)
     if labels.dtype.kind == "f":
         flat = labels.ravel()
+        require(~np.isnan(flat), flat, "y", "Every row needs a label")
         rule = "Class labels must be whole numbers (for continuous ones, use GPUBoostRegressor)"
         require(np.isfinite(flat) & (flat == np.floor(flat)), flat, "y", rule)
     elif labels.dtype.kind not in "biuU":

@@ -47,6 +47,7 @@ _REASONS: dict[Any, str] = {
     **dict.fromkeys(["n_estimators", "num_round", "num_boost_round"],
                     _CALL.format("num_boost_round")),
     **{name: _CALL.format(name) for name in ("early_stopping_rounds", "callbacks")},
+    "class_weight": "a classifier's constructor. Elsewhere, give the rows weights",
     **dict.fromkeys(["missing", "feature_types"], "the data, not to params. Pass it to DMatrix"),
     ("multi_strategy", "multi_output_tree"):
         "vector leaves, which are outside gpuboost's scope. Leave it unset",
