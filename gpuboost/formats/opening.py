@@ -99,5 +99,6 @@ def _parse_json(content: bytes | bytearray) -> Any:
     quotes = marks == ord('"')
     brackets = marks[~(quotes | np.logical_xor.accumulate(quotes))]
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
-    check_nesting(steps.cumsum(dtype=np.int8).max(initial=0))  # it passes the limit before it wraps
+    depths = steps.cumsum(dtype=np.int8)  # which pass the limit before they wrap
+    check_nesting(int(depths.max(initial=0)))
     return json.loads(content.decode("utf-8-sig"))

@@ -28,7 +28,8 @@ def with_categories(trees: Trees, types: Any, names: Any, version: tuple[int, ..
     sets_of: dict[int, list[int]] = {i: [] for i, kind in enumerate(types) if kind == "c"}
     for number, feature in enumerate(features):
         sets_of.setdefault(feature, []).append(number)
-    sets, encodings, room = np.zeros(len(features), SET), [], CODES_LIMIT
+    sets, room = np.zeros(len(features), SET), CODES_LIMIT
+    encodings: list[Encoding] = []
     places = np.empty(CODE_END if features else 0, np.int32)  # in an encoding, by XGBoost's code
     for feature, own in sorted(sets_of.items()):
         levels = _levels(names[feature], version) if len(names) else []
