@@ -1,5 +1,6 @@
 """The command line's reading of files, against pandas, polars and Arrow."""
 
+import contextlib
 import datetime as dt
 import gzip
 import subprocess
@@ -74,8 +75,6 @@ LAYOUTS = {
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n"),
-    "lines of spaces": CLEAN.replace("\n", "\n  \n"),
-    "mixed line ends": "Sales\n" + CLEAN.replace("\n", "\r\n", 2),
     "padding": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "title": "Sales\n\n" + CLEAN,
     "title with a comma": "Sales, 2024\n" + CLEAN,
@@ -121,8 +120,8 @@ def test_files_and_options_give_the_clean_table(content, path, options, tmp_path
 
 
 def test_encoding_is_asked_for():
-    path = write("a,b\n1,\u20ac caf\u00e9\n".encode("cp1252"))
-    assert read(path, encoding="cp1252")["b"].to_pylist() == ["\u20ac caf\u00e9"]
+    path = write("a,b\n1,caf\u00e9\n".encode("latin-1"))
+    assert read(path, encoding="latin-1")["b"].to_pylist() == ["caf\u00e9"]
     with pytest.raises(ValueError, match="--encoding"):
         read(path)
 
@@ -159,17 +158,23 @@ def test_hashes_and_apostrophes_hide_no_rows():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN + "1,2,a,no,5\n", "line 5 has 5 cell.*has 4 columns"),
-        (CLEAN + "1,2\n" + "1,2,a,no\n", "line 5 has 2 cell"),
-        (CLEAN + "1,2,a,no\n" * 30_000 + "1,2", "line 30005 has 2 cell"),
+        (CLEAN + "1,2,a,no,5\n", "line 5 doesn't have the table's 4 col.*'1,2,a,no,5'"),
+        (CLEAN + "1,2,a,no,5\n" * 9, "line 5 doesn't have"),
+        (CLEAN + "1,2\n" + "1,2,a,no\n", "line 5 doesn't have"),
+        (CLEAN + "1,2,a,no\n" * 30_000 + "1,2", "line 30005 doesn't have"),
+        (CLEAN + "1,2,a,no\n" * 30_000 + "1,2,a,no,5", "line 30005 doesn't have"),
         (CLEAN + '1,2,"a,no\n1,2,b,no\n', "quote"),
+        (CLEAN + "1,2,a,no\n" * 3000 + '1,2,"a,no\n1,2,b,no\n', "line 3005 has a quote"),
+        (CLEAN + "  \n1,2,a,no\n", "line 5 holds only spaces"),
+        ("Sales\n" + CLEAN.replace("\n", "\r\n"), "one kind of line end"),
+        (CLEAN.replace("yes", "sold").replace(",sold", ",y", 1), "no column 'sold'"),
         (CLEAN + CLEAN, "'size' in row 4 of t.csv, so a header is among the rows"),
         ("1,5;2,5\n2,5;3,5\n", "--separator"),
         (CLEAN.replace("sold", "Sold"), "no column 'sold'. Did you mean 'Sold'"),
         ("", "t.csv is empty"),
         (b"PK\x03\x04\x14\x00\xff\xfe\x00\x80", "Can't read t.csv"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_damage_is_named(content, message):
     with pytest.raises(ValueError, match=message) as caught:
@@ -222,9 +227,10 @@ DAYS = [dt.datetime(2024, 2, 1), dt.datetime(2024, 1, 13)]
         (["020", "120"], {"numeric": ["x"]}, [20, 120]),
         (["1", "2", "3+", "?"], {"categorical": ["x"]}, ["1", "2", "3+", None]),
         (["None", "Brick", "NA"], {}, ["None", "Brick", None]),
-        (["NA", "DE", "ZA"], {}, ["NA", "DE", "ZA"]),
-        (["NA", "Brick", ""], {}, ["NA", "Brick", None]),
-        (["NA", "DE"], {"missing": ["NA"]}, [None, "DE"]),
+        (["NA", "DE", ""], {}, [None, "DE", None]),
+        (["NA", "DE"], {"not_missing": ["NA"]}, ["NA", "DE"]),
+        (["-9,9", "0,5"], {"missing": ["-9,9"]}, [None, 0.5]),
+        (["Feb-2024"], {"date_format": "%b-%Y"}, DAYS[:1]),
         (["?", "Brick"], {"not_missing": ["?"]}, ["?", "Brick"]),
         (["WD ", "New"], {}, ["WD ", "New"]),
         (["WD ", "WD", " New"], {}, ["WD", "WD", "New"]),
@@ -278,8 +284,22 @@ def test_decimal_commas_are_not_taken_for_separators(separator, title):
     assert read(path, ["a"]).to_pydict() == frame.to_dict("list")
 
 
-def test_na_among_codes_is_missing_if_it_is_among_numbers():
-    assert read(write("a,b\n1,NA\nNA,TX\n"))["b"].to_pylist() == [None, "TX"]
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("1,5;2,5\n2,5;3,5\n", {"separator": ";", "header": False}, [1.5, 2.5]),
+        ("1,5;a;b\n2,5;c;d\n", {"header": False}, [1.5, 2.5]),
+        ("-,1\n2,3\n", {"header": False}, [None, 2]),
+        ("0,1,2\n0.5,1.5,2.5\n", {"header": True}, [0.5]),
+        ("Sales\n1,2\n3,4\n", {"skip": 1}, [1, 3]),
+        ("1,2\n3,4\n5,6,7\n", None, None),
+    ],
+)
+def test_without_names_to_go_by_no_row_is_lost(content, options, expected):
+    with contextlib.suppress(ValueError):
+        assert read(write(content))[0].to_pylist() == expected
+    if options is not None:
+        assert read("t.csv", **options)[0].to_pylist() == expected
 
 
 def test_the_decimal_mark_is_the_files():
@@ -291,9 +311,7 @@ def test_the_decimal_mark_is_the_files():
             read(write(content))
 
 
-@pytest.mark.parametrize(
-    ("last", "value"), [("2.5", 2.5), ("NA", None), ("1,234.5", 1234.5), ("7\r\n ", 7)]
-)
+@pytest.mark.parametrize(("last", "value"), [("2.5", 2.5), ("NA", None), ("1,234.5", 1234.5)])
 def test_the_last_row_counts(last, value):
     expected = [*range(300_000), value]
     path = lines([*expected[:-1], last])
@@ -305,9 +323,10 @@ def test_the_last_row_counts(last, value):
 
 @pytest.mark.parametrize("row", [0, 100, 3000, 5000])
 @pytest.mark.parametrize("ends", [("\n", "\r\n"), ("\r\n", "\n")])
-def test_line_ends_may_change_anywhere(row, ends):
+def test_mixed_line_ends_are_refused(row, ends):
     path = write(f"a,b{ends[0]}" + "".join(f"{i},x{ends[i >= row]}" for i in range(6000)))
-    assert read(path).to_pydict() == {"a": list(range(6000)), "b": ["x"] * 6000}
+    with pytest.raises(ValueError, match="one kind of line end"):
+        read(path)
 
 
 def test_quoted_decimal_commas_and_late_markers():
@@ -346,7 +365,7 @@ def test_files_that_spell_numbers_differently_join():
 
 
 def test_a_second_file_is_read_like_the_first():
-    kinds = reading.kinds_of_table(read(lines(["WD ", "NA", "01", "New", ""])))
+    kinds = reading.kinds_of_table(read(lines(["WD ", "NA", "01", "New"]), not_missing=["NA"]))
     assert stream(lines(["01", "NA", "?", "WD"]), kinds)["x"].to_pylist() == [
         "01",
         "NA",

@@ -1,7 +1,6 @@
 """A column of text, held as its distinct values so that each is parsed once."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -9,8 +8,8 @@ import pyarrow.compute as pc
 
 from gpuboost.cli.reading.options import Options
 
-_MARKERS = ["NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
-_MARKERS_AMONG_NUMBERS = ["None", "none", "na", "N/a", "NAN", "Null", "-", "--", "."]
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
+_MISSING_NUMBER = ["None", "none", "na", "N/a", "NAN", "Null", "-", "--", "."]
 
 
 def matches(values: Any, pattern: str) -> Any:
@@ -26,29 +25,30 @@ def only(values: Any, mask: Any) -> Any:
     return pc.if_else(mask, values, pa.scalar(None, values.type))
 
 
+def without(values: Any, texts: list[str]) -> Any:
+    return only(values, pc.invert(pc.is_in(values, pa.array(texts, pa.string()))))
+
+
 def markers(how: Options, among_numbers: bool) -> list[str]:
     """What stands for a missing value."""
-    usual = _MARKERS + _MARKERS_AMONG_NUMBERS * among_numbers
-    return ["", *(how.missing or ()), *(m for m in usual if m not in (how.not_missing or ()))]
+    usual = MISSING + _MISSING_NUMBER * among_numbers
+    return [*(how.missing or ()), *(each for each in usual if each not in (how.not_missing or ()))]
 
 
 class Cells:
-    def __init__(self, name: str, text: Any, how: Options, locate: Callable[[int], str]) -> None:
+    def __init__(self, name: str, column: Any, how: Options, locate: Callable[[int], str]) -> None:
         """`locate` tells the user where a row is."""
-        self.name, self._how, self._locate = name, how, locate
-        encoded = text.cast(pa.large_string()).combine_chunks().dictionary_encode()
+        self.name, self._locate, self.was_typed = name, locate, column.type != pa.string()
+        try:
+            encoded = column.cast(pa.string()).dictionary_encode().combine_chunks()
+        except pa.ArrowException:
+            raise ValueError(
+                f"Column {name!r} holds {column.type}, but must hold numbers, text or times."
+            ) from None
         self.written, self._places = encoded.dictionary, encoded.indices
         self.trimmed = pc.utf8_trim_whitespace(self.written)
-        self.has_gaps = text.null_count > 0
-        self.was_typed = text.type not in (pa.string(), pa.large_string())
-
-    @cached_property
-    def values(self) -> Any:
-        """The distinct values, with null for all that can mean a missing number or time."""
-        return self.without(markers(self._how, among_numbers=True))
-
-    def without(self, texts: list[str]) -> Any:
-        return only(self.trimmed, pc.invert(pc.is_in(self.trimmed, pa.array(texts, pa.string()))))
+        self.values = without(self.trimmed, markers(how, among_numbers=True))
+        self.as_numbers: dict[str, Any] = {}  # by decimal mark, if the values may be numbers
 
     def spread(self, parsed: Any) -> Any:
         """The column, from a result for each distinct value."""

@@ -49,8 +49,12 @@ class Options:
         int | None, _option("--skip", "LINES", "The number of lines above the table.")
     ] = None
     encoding: Annotated[
-        str | None, _option("--encoding", "NAME", "If not UTF-8: cp1252, utf-16 and so on.")
+        str | None, _option("--encoding", "NAME", "If not UTF-8: latin-1 or utf-16.")
     ] = None
+
+    @property
+    def listed_names(self) -> list[str] | None:
+        return None if self.names is None else [name.strip() for name in self.names.split(",")]
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -59,12 +63,10 @@ class Options:
             raise ValueError(f"--skip must be 0 or more, but is {self.skip}.")
         if self.separator is not None and not 1 <= len(self.separator.encode()) <= 4:
             raise ValueError(f"--separator must take 1 to 4 bytes, but is {self.separator!r}.")
-        try:
-            "".encode(self.encoding or "utf-8")
-        except LookupError:
+        if self.encoding not in (None, "utf-8", "utf-16", "latin-1"):
             raise ValueError(
-                f"--encoding must name an encoding, such as cp1252, but is {self.encoding!r}."
-            ) from None
+                f"--encoding must be utf-8, utf-16 or latin-1, but is {self.encoding!r}."
+            )
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:

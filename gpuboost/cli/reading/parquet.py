@@ -1,6 +1,5 @@
 """A Parquet file."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,11 +26,10 @@ class Parquet:
         ]
 
     def tables(self, places: Sequence[int], whole: bool) -> Iterator[Any]:
-        items = ", ".join(f"#{place + 1} AS p{position}" for position, place in enumerate(places))
-        scan = sql.call("read_parquet", os.path.abspath(self.path), hive_partitioning=False)
+        scan = sql.call("read_parquet", self.path, hive_partitioning=False)
         types = [self._schema.field(place).type for place in places]
         with self._explaining():
-            for table in sql.tables(f"SELECT {items} FROM {scan}", whole):
+            for table in sql.tables(scan, places, whole):
                 pairs = zip(table.columns, types, strict=True)
                 columns = [
                     c.cast(dtype) if pa.types.is_duration(dtype) else c for c, dtype in pairs

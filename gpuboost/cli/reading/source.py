@@ -1,24 +1,22 @@
 """A path or glob as one table."""
 
 import collections
-import contextlib
 import dataclasses
 import difflib
+import functools
 import glob
 import itertools
 import os
 import urllib.parse
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuboost.cli.reading.cells import Cells
 from gpuboost.cli.reading.delimited import Delimited
-from gpuboost.cli.reading.kinds import Kind, Reading, kind_of
-from gpuboost.cli.reading.numbers import without_markers
+from gpuboost.cli.reading.kinds import Reading
 from gpuboost.cli.reading.options import Options
 from gpuboost.cli.reading.parquet import Parquet
 from gpuboost.cli.reading.parsing import Parser
@@ -30,14 +28,12 @@ class Source:
     """The files that a path or glob matches, in the order of their names."""
 
     def __init__(self, path: str, how: Options, expected: Collection[str] = ()) -> None:
-        """`expected` holds names that must be among the columns. They settle the header."""
+        """`expected` holds names that must be among the columns."""
         self.paths = _find(path)
-        self._files = [_open(each, how, expected) for each in self.paths]
-        self._partitions = [_partitions(each, path) for each in self.paths]
-        names = [file.names for file in self._files], self._partitions
-        found = (name for own in itertools.chain(*names) for name in own if name is not None)
-        self.names = list(dict.fromkeys(found))
-        self.notes = list(dict.fromkeys(note for file in self._files for note in file.notes))
+        self._files = [(_open(each, how, expected), _folders(each, path)) for each in self.paths]
+        found = (name for file, folders in self._files for name in (*file.names, *folders))
+        self.names = [name for name in dict.fromkeys(found) if name is not None]
+        self.notes = list(dict.fromkeys(note for file, _ in self._files for note in file.notes))
         self._how = dataclasses.replace(
             how, categorical=self.listed(how.categorical), numeric=self.listed(how.numeric)
         )
@@ -50,7 +46,7 @@ class Source:
     def require(self, names: Iterable[str]) -> None:
         """Raises unless every file has exactly one column of each name."""
         names = list(names)
-        for file, partitions in zip(self._files, self._partitions, strict=True):
+        for file, folders in self._files:
             counts = collections.Counter(name for name in file.names if name is not None)
             for name in names:
                 if counts[name] > 1:
@@ -58,148 +54,44 @@ class Source:
                         f"{file.path} has {counts[name]} columns named {name!r}. Rename them, "
                         "there or with --header and --names."
                     )
-                if not counts[name] and name not in partitions:
-                    raise ValueError(_lacks(file, name, [*counts, *partitions]))
+                if not counts[name] and name not in folders:
+                    raise ValueError(_lacks(file, name, [*counts, *folders]))
 
     def read(self, columns: Columns) -> Any:
         """These columns as an Arrow table, without the rows in which all of them are empty."""
-        names, readings, parser = self._start(columns)
-        forced = [*(self._how.categorical or ()), *(self._how.numeric or ())]
-        self.require(name for name in forced if name not in self.names)
-        marks, whole = self._plain(parser, names, readings)
-        indices = range(len(self._files))
-        parts = [next(self._scan(index, names, True, marks)) for index in indices]
-        if marks and len({part[min(marks)].type for part in parts}) > 1:
-            parts = [next(self._scan(index, names, True, {})) for index in indices]
-
-        def locate(row: int) -> str:
-            for path, part in zip(self.paths, parts, strict=True):
-                if row < len(part[0]):
-                    return f"row {row + 1:,} of {path}"
-                row -= len(part[0])
-            raise IndexError(row)
-
+        self.require([*(self._how.categorical or ()), *(self._how.numeric or ())])
+        parser = self._parser(columns)
+        parts = [next(_scan(*each, parser.names, whole=True)) for each in self._files]
         joined = [_join(chunks) for chunks in zip(*parts, strict=True)]
-        found = self._convert(parser, names, readings, joined, locate)
-        for position in (each for each in whole if found[each].type == pa.float64()):
-            with contextlib.suppress(pa.ArrowInvalid):
-                found[position] = found[position].cast(pa.int64())
+        lengths = {path: len(part[0]) for path, part in zip(self.paths, parts, strict=True)}
+        table = parser.parse(joined, functools.partial(_locate, lengths, 0))
         self.notes += [note for note in parser.notes if note not in self.notes]
-        return self._without_empty_rows(pa.table(found, names))
+        if table.num_columns > 1 and all(column.null_count for column in table.columns):
+            filled = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))
+            if n_empty := len(table) - len(filled):  # spreadsheets leave rows of bare separators
+                self.notes.append(f"left out {n_empty:,} empty row{'s' * (n_empty > 1)}")
+            return filled
+        return table
 
     def batches(self, columns: Columns) -> Iterator[Any]:
         """Every row of these columns, in order, as one or more Arrow tables of bounded size."""
-        names, readings, parser = self._start(columns)
-        marks, _ = self._plain(parser, names, readings)
-
-        def convert(part: list[Any], path: str, start: int) -> Any:
-            locate = _locator(path, start)
-            return pa.table(self._convert(parser, names, readings, part, locate), names)
-
-        n_batches = 0
-        for index, path in enumerate(self.paths):
+        parser, is_empty = self._parser(columns), True
+        for file, folders in self._files:
             start = 0
-            for part in self._scan(index, names, False, marks):
-                if len(part[0]):
-                    yield convert(part, path, start)
-                    start, n_batches = start + len(part[0]), n_batches + 1
-        if not n_batches:
-            yield convert(part, path, 0)
+            for part in _scan(file, folders, parser.names, whole=False):
+                if end := len(part[0]) and start + len(part[0]):
+                    yield parser.parse(part, functools.partial(_locate, {file.path: end}, start))
+                    start, is_empty = end, False
+        if is_empty:
+            yield parser.parse(part, str)
 
-    def _start(self, columns: Columns) -> tuple[list[str], list[Reading], Parser]:
+    def _parser(self, columns: Columns) -> Parser:
         pairs = list(columns.items() if isinstance(columns, Mapping) else columns)
-        forced = dict.fromkeys(self._how.numeric or (), Kind.NUMBER)
-        names = [name for name, _ in pairs]
-        readings = [forced.get(name) if reading is None else reading for name, reading in pairs]
-        self.require(names)
-        semicolons = any(isinstance(f, Delimited) and f.separator == ";" for f in self._files)
-        return names, readings, Parser(self._how, semicolons)
-
-    def _plain(
-        self, parser: Parser, names: list[str], readings: list[Reading]
-    ) -> tuple[dict[int, str], list[int]]:
-        """The columns that DuckDB can make numbers of as it reads, and those that look whole."""
-        file = self._files[0]
-        if any(self._partitions) or not all(isinstance(each, Delimited) for each in self._files):
-            return {}, []
-        assert isinstance(file, Delimited)
-        head = [file.head(file.names.index(name)) for name in names]
-        plain = parser.plain_columns(head, names, readings)
-        return {p: mark for p, (mark, _) in plain.items()}, [p for p in plain if plain[p][1]]
-
-    def _scan(
-        self, index: int, names: list[str], whole: bool, marks: Mapping[int, str]
-    ) -> Iterator[list[Any]]:
-        """One file's columns, as it gives them."""
-        file, partitions = self._files[index], self._partitions[index]
-        own = {name: place for place, name in enumerate(file.names)}
-        places = [own.get(name, 0) for name in names]
-        if isinstance(file, Delimited):
-            tables = file.tables(places, whole, marks)
-        else:
-            tables = file.tables(places, whole)
-        for table in tables:
-            yield [
-                column
-                if name in own
-                else pa.chunked_array([pa.repeat(pa.scalar(partitions[name], "str"), len(table))])
-                for name, column in zip(names, table.columns, strict=True)
-            ]
-
-    def _convert(
-        self,
-        parser: Parser,
-        names: list[str],
-        readings: list[Reading],
-        columns: list[Any],
-        locate: Callable[[int], str],
-    ) -> list[Any]:
-        columns, readings = list(columns), list(readings)
-        todo = {}
-        for position, (name, reading) in enumerate(zip(names, readings, strict=True)):
-            is_text = kind_of(columns[position].type) is Kind.CATEGORY
-            if reading is None and is_text and self._is_typed(name):
-                readings[position] = reading = Kind.CATEGORY
-            if not self._is_ready(name, columns[position], reading):
-                try:
-                    todo[position] = Cells(name, columns[position], self._how, locate)
-                except pa.ArrowException:
-                    raise ValueError(
-                        f"Column {name!r} holds {columns[position].type}, but must hold numbers, "
-                        "text, dates or durations."
-                    ) from None
-        parsed = parser.parse(list(todo.values()), [readings[position] for position in todo])
-        for position, column in zip(todo, parsed, strict=True):
-            columns[position] = column
-        return [
-            column if reading is Kind.RAW else without_markers(column, self._how.missing or [])
-            for column, reading in zip(columns, readings, strict=True)
-        ]
-
-    def _is_ready(self, name: str, column: Any, reading: Reading) -> bool:
-        kind = kind_of(column.type)
-        if kind is not Kind.CATEGORY:
-            is_forced = reading is None and name in (self._how.categorical or ())
-            return not is_forced and reading in (None, Kind.RAW, kind)
-        return reading is Kind.RAW or (
-            reading is kind and self._is_typed(name) and not self._how.missing
-        )
-
-    def _is_typed(self, name: str) -> bool:
-        """Whether a column's text is known to be text."""
-        return all(isinstance(file, Parquet) and name in file.names for file in self._files)
-
-    def _without_empty_rows(self, table: Any) -> Any:
-        """Spreadsheets leave rows of nothing but separators."""
-        if table.num_columns < 2 or not all(column.null_count for column in table.columns):
-            return table
-        filled = table.column(0).is_valid()
-        for column in table.columns[1:]:
-            filled = pc.or_(filled, column.is_valid())
-        if not (n_empty := len(table) - pc.sum(filled).as_py()):
-            return table
-        self.notes.append(f"left out {n_empty:,} empty row{'s' * (n_empty > 1)}")
-        return table.filter(filled)
+        self.require(name for name, _ in pairs)
+        delimited = [file for file, _ in self._files if isinstance(file, Delimited)]
+        untyped = self.names if delimited else [name for _, each in self._files for name in each]
+        semicolons = any(file.layout.separator == ";" for file in delimited)
+        return Parser(pairs, self._how, set(untyped), semicolons)
 
 
 def _find(path: str) -> list[str]:
@@ -221,7 +113,7 @@ def _open(path: str, how: Options, expected: Collection[str]) -> Delimited | Par
     return Parquet(path) if is_parquet else Delimited(path, how, expected)
 
 
-def _partitions(path: str, pattern: str) -> dict[str, str | None]:
+def _folders(path: str, pattern: str) -> dict[str, str | None]:
     """The columns in folder names like year=2024, where a wildcard stands for those."""
     fixed = PurePath(os.path.expanduser(pattern)).parts
     folders = (part for part in PurePath(path).parent.parts if "=" in part and part not in fixed)
@@ -229,8 +121,26 @@ def _partitions(path: str, pattern: str) -> dict[str, str | None]:
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
-def _locator(path: str, start: int) -> Callable[[int], str]:
-    return lambda row: f"row {start + row + 1:,} of {path}"
+def _scan(
+    file: Delimited | Parquet, folders: dict[str, str | None], names: list[str], whole: bool
+) -> Iterator[list[Any]]:
+    """One file's columns, as it gives them."""
+    own = {name: place for place, name in enumerate(file.names)}
+    for table in file.tables([own.get(name, 0) for name in names], whole):
+        yield [
+            column
+            if name in own
+            else pa.chunked_array([pa.repeat(pa.scalar(folders[name], "str"), len(table))])
+            for name, column in zip(names, table.columns, strict=True)
+        ]
+
+
+def _locate(lengths: dict[str, int], start: int, row: int) -> str:
+    for path, length in lengths.items():
+        if start + row < length:
+            return f"row {start + row + 1:,} of {path}"
+        row -= length
+    raise IndexError(row)
 
 
 def _join(parts: Sequence[Any]) -> Any:
@@ -257,6 +167,8 @@ def _lacks(file: Delimited | Parquet, name: str, names: list[str]) -> str:
         return f"{file.path} has no column {name!r}. Did you mean {lowered[near[0]]!r}?"
     shown = ", ".join(repr(each[:40]) for each in names[:20]) + ", ..." * (len(names) > 20)
     advice = " If those are wrong, give --names, --header, --no-header, --skip or --separator."
+    if len(names) == 1:
+        advice = " If it has more, check that its quotes close, or give --separator."
     return (
         f"{file.path} has no column {name!r}, only {shown}.{advice * isinstance(file, Delimited)}"
     )

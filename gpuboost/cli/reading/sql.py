@@ -2,10 +2,12 @@
 
 import functools
 import glob
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 _BATCH_CELLS = 2**22
 
@@ -32,21 +34,21 @@ def literal(value: Any) -> str:
 
 
 def call(function: str, path: str, **options: Any) -> str:
-    """A table function on one file, whose absolute path is neither a pattern nor an address."""
+    """A table function on one file. Its absolute path is neither a pattern nor an address."""
     named = "".join(f", {name} = {literal(value)}" for name, value in options.items())
-    return f"{function}({literal(glob.escape(path))}{named})"
+    return f"{function}({literal(glob.escape(os.path.abspath(path)))}{named})"
 
 
-def tables(query: str, whole: bool) -> Iterator[Any]:
-    """A query's rows in order, as one Arrow table or as several of bounded size."""
-    import pyarrow as pa
-
+def tables(scan: str, places: Sequence[int], whole: bool) -> Iterator[Any]:
+    """These columns' rows in order, as one Arrow table or as several of bounded size."""
+    items = ", ".join(f"#{place + 1} AS p{position}" for position, place in enumerate(places))
+    n_rows = max(2048, min(2**18, _BATCH_CELLS // len(places)))
     with connect() as connection:
-        rows = connection.sql(query)
+        rows = connection.sql(f"SELECT {items} FROM {scan}")
         if whole:
-            yield rows.to_arrow_table()
+            yield rows.to_arrow_table(n_rows)
             return
-        reader = rows.to_arrow_reader(max(2048, min(2**18, _BATCH_CELLS // len(rows.columns))))
+        reader = rows.to_arrow_reader(n_rows)
         yield reader.schema.empty_table()
         for batch in reader:
             yield pa.Table.from_batches([batch])

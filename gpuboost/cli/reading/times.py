@@ -1,5 +1,6 @@
 """Dates and durations from text."""
 
+import re
 from typing import Any
 
 import duckdb
@@ -27,7 +28,7 @@ def dates(values: Any, date_format: str | None) -> dict[str, Any]:
     """The values under each order of day, month and year, with null for those that fit none."""
     shaped = only(values, matches(values, rf"({_DAY})(,?[ T]\d.*)?"))
     if date_format is None and shaped.null_count == len(values):
-        return {"": pa.nulls(len(values), pa.timestamp("us"))}
+        return dict.fromkeys([*_ORDERS, "%y/%m/%d"], pa.nulls(len(values), pa.timestamp("us")))
 
     def parse(text: str, days: list[str]) -> str:
         formats = [day + clock for day in days for clock in _CLOCKS]
@@ -67,6 +68,12 @@ def dates(values: Any, date_format: str | None) -> dict[str, Any]:
             f"--date-format must use strptime's codes, like %d/%m/%Y, but is {date_format!r}."
         ) from None
     return dict(zip(orders, parsed, strict=True))
+
+
+def spelled_like(value: str, order: str) -> str:
+    """A date format with the value's own separator and length of year."""
+    year = "%Y" if re.match(r"\d+\D\d+\D\d{4}", value) else "%y"
+    return order.replace("/", re.findall(r"\D", value)[0]).replace("%Y", year)
 
 
 def durations(values: Any) -> Any:
