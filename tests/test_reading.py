@@ -136,6 +136,12 @@ def test_expected_names_settle_the_header():
     assert read(write("5,,\n0,1,7\n3,4,5\n"), ["0"])["column0"].to_pylist() == [5, 0, 3]
 
 
+@pytest.mark.parametrize("title", ["Sales\n", "Sales, all\n\n", "Sales;;\n;;\n"])
+def test_years_may_name_the_columns_below_a_title(title):
+    found = read(write(title + "2023;2024;y\n1.5;2;a\n3.5;4;b\n"), ["y"])
+    assert found.to_pydict() == {"2023": [1.5, 3.5], "2024": [2, 4], "y": ["a", "b"]}
+
+
 def test_names_stay_as_written():
     names = ["a", "A", 'x"); --', "c0", "two\nlines"]
     frame = pd.DataFrame([range(5), range(1, 6)], columns=names)
@@ -243,6 +249,8 @@ DAYS = [dt.datetime(2024, 2, 1), dt.datetime(2024, 1, 13)]
         (["1 Feb 2024", "January 13, 2024"], {}, DAYS),
         (["01.02.2024"], {}, DAYS[:1]),
         (["01/02/2024", "2024-01-13"], {"date_format": "%d/%m/%Y"}, DAYS),
+        (["2024-01-02", "2024-13-01"], {"date_format": "%Y-%d-%m"}, DAYS),
+        (["2024/1/13 12:30 PM", "2024.01.13 12:30"], {}, [NOON, NOON]),
         (["20240201", "20240113"], {"date_format": "%Y%m%d"}, DAYS),
         (["2024-01-13T12:30:00Z", "2024-01-13 18:00:00+05:30"], {}, [NOON, NOON]),
         (["2024-01-13 12:30", "2024-01-13T13:30:00+0100"], {}, [NOON, NOON]),

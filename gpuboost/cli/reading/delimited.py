@@ -13,13 +13,13 @@ from gpuboost.cli.reading import sql
 from gpuboost.cli.reading.cells import MISSING
 from gpuboost.cli.reading.options import Options
 
-_SAMPLE_ROWS = 200
 _LINE_BYTES = 2**24
 _FIXED = {"quote": '"', "comment": "", "max_line_size": _LINE_BYTES, "buffer_size": _LINE_BYTES}
+_SNIFFING = {"sample_size": 200, "auto_type_candidates": ["DOUBLE"], "nullstr": MISSING}
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
 
 _FAULTS = {  # DuckDB's errors give advice about its own options
-    r"Line: (\d+)\nOriginal Line: \s*\nExpected": "line {0} holds only spaces. Remove them.",
+    r"Line: (\d+)\nOriginal Line: \s*\nExpected": "line {0} holds only spaces. Remove such lines.",
     r"Line: (\d+)\nOriginal Line: \s*(.{0,80})(?s:.*)Columns: (\d+) Found": "line {0} doesn't "
     "have the table's {2} column(s): {1!r}. Correct it, or give --separator or --skip.",
     r"Line: (\d+)(?s:.*)unterminated quote": "line {0} has a quote that doesn't close its cell.",
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
     escape: str
     skip: int  # lines, blank ones included
     has_header: bool
-    width: int
+    names: list[str]  # as DuckDB would rename them
 
 
 class Delimited:
@@ -59,7 +59,7 @@ class Delimited:
                 with pa.input_stream(path, codec) as stream:
                     while stream.read(2**20):
                         pass
-            self.layout = layout = self._settle(how)
+            self.layout = layout = self._settle(how, set(expected))
             head = sql.connect().sql(f"FROM {self._scan()} LIMIT 30").fetchall()
         rows = [[(cell or "").strip() for cell in row] for row in head]
         if not any(map(any, rows)):
@@ -69,7 +69,7 @@ class Delimited:
         self._n_above = 0 if header is None else header + 1  # rows of the scan that are no data
         self.names = self._name(rows, header, how.listed_names)
         self._refuse_doubts(rows, header, how, expected)
-        if layout.separator != "," and layout.width > 1:
+        if layout.separator != "," and len(self.names) > 1:
             self.notes.append(f"separator {layout.separator!r}")
         if n_skipped := layout.skip + (header or 0):
             self.notes.append(f"skipped {n_skipped:,} line{'s' * (n_skipped > 1)} at the top")
@@ -81,7 +81,7 @@ class Delimited:
                 yield table.slice(min(n_above, len(table)))
                 n_above = max(0, n_above - len(table))
 
-    def _settle(self, how: Options) -> Layout:
+    def _settle(self, how: Options, expected: set[str]) -> Layout:
         """Rows of unequal width make the sniffer find one column, or skip to the widest rows.
 
         Then it is asked again, to ignore such rows. The scan is strict, and names the first.
@@ -89,19 +89,21 @@ class Delimited:
         start = {}
         with suppress(duckdb.InvalidInputException):
             found = self._sniff()
-            if found.width > 1 and (found.has_header or found.skip == (how.skip or 0)):
+            if len(found.names) > 1 and (found.has_header or found.skip == (how.skip or 0)):
                 return found
             if found.skip and how.skip is None:
+                titled = self._sniff(header=True)
+                if titled.has_header and expected.intersection(titled.names):
+                    return titled  # its names look like values, as years do
                 start = {"skip": found.skip - 1}  # the last line skipped may be the header
         found = self._sniff(ignore_errors=True, **start)
         # Only a header shows that the lines above it are no data.
         return found if found.has_header else found._replace(skip=how.skip or 0)
 
     def _sniff(self, **options: Any) -> Layout:
-        options |= {"sample_size": _SAMPLE_ROWS, "auto_type_candidates": ["DOUBLE"]}
-        sniff = sql.call("sniff_csv", self.path, **self._options, **options, nullstr=MISSING)
-        query = f"SELECT Delimiter, Escape, SkipRows, HasHeader, len(Columns) FROM {sniff}"
-        return Layout(*sql.connect().sql(query).fetchall()[0])
+        sniff = sql.call("sniff_csv", self.path, **(_SNIFFING | options | self._options))
+        fields = "Delimiter, Escape, SkipRows, HasHeader, [c.name FOR c IN Columns]"
+        return Layout(*sql.connect().sql(f"SELECT {fields} FROM {sniff}").fetchall()[0])
 
     def _scan(self) -> str:
         """The header is read as a row, since DuckDB would rename `A` beside `a`."""
@@ -109,7 +111,7 @@ class Delimited:
             "sep": self.layout.separator,
             "escape": "\\" if self.layout.escape == "\\" else '"',
             "skip": self.layout.skip,
-            "columns": {f"c{place}": "VARCHAR" for place in range(self.layout.width)},
+            "columns": {f"c{place}": "VARCHAR" for place in range(len(self.layout.names))},
         }
         options = self._options | found | {"header": False, "auto_detect": False}
         return sql.call("read_csv", self.path, **options, hive_partitioning=False)
@@ -117,7 +119,7 @@ class Delimited:
     def _name(
         self, rows: list[list[str]], header: int | None, given: list[str] | None
     ) -> list[str | None]:
-        names: list[str | None] = [f"column{place}" for place in range(self.layout.width)]
+        names: list[str | None] = [f"column{place}" for place in range(len(self.layout.names))]
         if given is not None:
             if len(given) != len(names):
                 raise ValueError(

@@ -16,7 +16,11 @@ _DAY = (
 )
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _CLEAR = ["%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
-_ORDERS = {"%d/%m/%Y": "%d %m", "%m/%d/%Y": "%m %d"}
+_ORDERS = {  # the column that each order applies to, and its formats
+    "%d/%m/%Y": ("spaced", ["%d %m %y", "%d %m %Y"]),
+    "%m/%d/%Y": ("undotted", ["%m %d %y", "%m %d %Y"]),  # with points, the day comes first
+    "%y/%m/%d": ("undotted", ["%y %m %d"]),
+}
 
 _DURATION = (
     r"(?:(?P<days>-?\d{1,7}) days?,? ?)?(?:(?P<sign>[+-]?)(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)"
@@ -26,38 +30,29 @@ _DURATION = (
 
 def dates(values: Any, date_format: str | None) -> dict[str, Any]:
     """The values under each order of day, month and year, with null for those that fit none."""
+    orders = _ORDERS if date_format is None else {date_format: ("written", [date_format])}
     shaped = only(values, matches(values, rf"({_DAY})(,?[ T]\d.*)?"))
     if date_format is None and shaped.null_count == len(values):
-        return dict.fromkeys([*_ORDERS, "%y/%m/%d"], pa.nulls(len(values), pa.timestamp("us")))
-
-    def parse(text: str, days: list[str]) -> str:
-        formats = [day + clock for day in days for clock in _CLOCKS]
-        return f"try_strptime({text}, {sql.literal(formats)})::TIMESTAMP"
-
-    if date_format is not None:
-        orders = {date_format: parse("written", [date_format])}
-    else:
-        orders = {o: parse("spaced", [f"{_ORDERS[o]} %y", f"{_ORDERS[o]} %Y"]) for o in _ORDERS}
-        orders["%y/%m/%d"] = parse("spaced", ["%y %m %d"])
-        for order in ("%m/%d/%Y", "%y/%m/%d"):  # with points, the day comes first
-            orders[order] = f"CASE WHEN shaped[2:3] NOT LIKE '%.%' THEN {orders[order]} END"
+        return dict.fromkeys(orders, pa.nulls(len(values), pa.timestamp("us")))
     year_first = only(shaped, matches(shaped, r"\d{4}.*"))
+    spaced = pc.replace_substring_regex(shaped, r"^(\w+)\W+(\w+)\W+(\d+),?", r"\1 \2 \3")
     columns = {
         "written": values,
-        "shaped": shaped,
-        "year_first": year_first,
         "iso": pc.replace_substring_regex(year_first, r"^(\d+)\D(\d+)\D", r"\1-\2-"),
-        "spaced": pc.replace_substring_regex(shaped, r"^(\w+)\W+(\w+)\W+(\d+),?", r"\1 \2 \3"),
+        "spaced": spaced,
+        "undotted": only(spaced, pc.invert(matches(shaped, r"\d+\..*"))),
     }
-    iso = "TRY_CAST(iso AS TIMESTAMPTZ)::TIMESTAMP"
-    clear = f"{iso}, {parse('spaced', ['%Y %m %d'])}"
-    # A format of the user's comes before all else, or %Y-%d-%m could never apply.
+
+    def parse(column: str, days: list[str]) -> str:
+        formats = [day + clock for day in days for clock in _CLOCKS]
+        return f"try_strptime({column}, {sql.literal(formats)})::TIMESTAMP"
+
+    iso = f"TRY_CAST(iso AS TIMESTAMPTZ)::TIMESTAMP, {parse('iso', ['%Y-%m-%d'])}"
+    # ISO is the quickest, but a format of the user's comes first, or %Y-%d-%m could never apply.
+    tried = "{own}, {iso}" if date_format else "{iso}, {own}"
     items = [
-        f"coalesce({order}, {iso}, {parse('spaced', _CLEAR)})"
-        if date_format is not None
-        else f"CASE WHEN year_first IS NULL THEN coalesce({order}, {parse('spaced', _CLEAR)}) "
-        f"ELSE coalesce({clear}) END"
-        for order in orders.values()
+        f"coalesce({tried.format(own=parse(*each), iso=iso)}, {parse('spaced', _CLEAR)})"
+        for each in orders.values()
     ]
     try:
         with sql.connect() as connection:
