@@ -1,5 +1,8 @@
 """However a data frame stores its categories, they are matched by value."""
 
+import sys
+from types import ModuleType
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -180,3 +183,55 @@ def test_contradictions_are_refused():
         gb.DMatrix(table[["x", "x"]])
     with pytest.raises(ValueError, match="'shop' is categorical, so it can't be monotone"):
         fit(table, y, {"monotone_constraints": {"shop": 1}})
+
+
+class CudfSeries:
+    """What narwhals and gpuboost ask of cuDF. As there, nothing reaches the host by itself."""
+
+    def __init__(self, on_host):
+        self._on_host = on_host
+
+    def __getattr__(self, name):
+        if name not in ("dtype", "name", "shape"):
+            raise AttributeError(name)
+        return getattr(self._on_host, name)
+
+    def __len__(self):
+        return len(self._on_host)
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a host NumPy array is not allowed")
+
+    def to_cupy(self):
+        raise TypeError("String columns can't be converted")
+
+    def to_pandas(self):
+        return self._on_host
+
+    def to_arrow(self):
+        return pa.array(self._on_host)
+
+
+class CudfFrame:
+    def __init__(self, on_host):
+        self._on_host, self.columns = on_host, on_host.columns
+
+    def __len__(self):
+        return len(self._on_host)
+
+    def items(self):
+        return ((name, CudfSeries(column)) for name, column in self._on_host.items())
+
+
+def test_a_stand_in_for_cudf(monkeypatch):
+    cudf = ModuleType("cudf")
+    vars(cudf).update(__version__="26.4.0", DataFrame=CudfFrame, Series=CudfSeries, Index=pd.Index)
+    monkeypatch.setitem(sys.modules, "cudf", cudf)
+    data, y = columns()
+    table, labels = pd.DataFrame(data), pd.Series(np.where(y > 2, "high", "low"))
+    weights = pd.Series(np.arange(len(y)) % 3)
+    expected = gb.GPUBoostClassifier(n_estimators=3).fit(table, labels, weights)
+    model = gb.GPUBoostClassifier(n_estimators=3)
+    model.fit(CudfFrame(table), CudfSeries(labels), CudfSeries(weights))
+    assert_same_model(model.get_booster(), expected.get_booster())
+    assert model.score(CudfFrame(table), CudfSeries(labels)) == expected.score(table, labels)

@@ -51,7 +51,7 @@ def _strings(y: Any) -> tuple[NDArray[np.str_], NDArray[np.intp]] | None:
         y = np.array(y, object)
     column = nw.from_native(y, allow_series=True, pass_through=True)
     if isinstance(column, nw.Series) and not column.dtype.is_numeric():
-        read = series.read(column, "y", True)
+        read = series.read(y, "y", True)
     elif isinstance(y, np.ndarray) and y.dtype.kind in "OU" and y.ndim == 1 and y.size > _MANY:
         read = series.read(as_array(y, "y"), "y", True)
     else:

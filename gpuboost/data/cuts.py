@@ -69,7 +69,8 @@ def _quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]
 
     A value heavier than a bin counts as just one bin, so a flood of zeros costs the rest nothing.
     """
-    mass = np.diff(running, prepend=0)
+    mass = running.copy()
+    mass[1:] -= running[:-1]
     cap = -(-int(running[-1]) // n_bins)
     while (heavy := mass > cap).any():
         mass[heavy] = cap
@@ -78,7 +79,8 @@ def _quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]
         cap = max(1, -(-int(light.sum()) // max(1, bins_left)))
         running = mass.cumsum()
     gaps = running.searchsorted(-(-np.arange(1, n_bins) * running[-1] // n_bins))
-    return np.unique(gaps.clip(max=len(running) - 2))
+    gaps = np.minimum(gaps, len(running) - 2)
+    return gaps[np.concatenate([[True], gaps[1:] > gaps[:-1]])]  # they ascend; np.unique is slower
 
 
 def _float32_gaps(

@@ -81,7 +81,7 @@ def _open_array(values: Any) -> Opened:
 
 def _open_columns(named: Mapping[Any, Any]) -> Opened:
     columns = [series.as_column(each, "X") for each in named.values()]
-    shapes = {column.shape for column in columns}
+    shapes = {each.shape if hasattr(each, "shape") else (len(each),) for each in columns}
     if len(shapes) != 1 or len(shape := shapes.copy().pop()) != 1:
         raise ValueError(f"X's columns must be 1-D and equally long, but have the shapes {shapes}.")
     return Unread(columns, shape[0]), list(named)
@@ -94,13 +94,11 @@ def _are_alike(kinds: set[Any], f64: Any, i64: Any, f32: Any) -> bool:
 def _open_frame(values: Any) -> Opened | None:
     import narwhals as nw
 
-    # Narwhals takes longer to look at a pandas frame than one row takes to predict.
-    if (
-        nw.dependencies.is_pandas_dataframe(values)
-        and 0 < values.size <= _SMALL_CELLS
-        and _are_alike(set(values.dtypes.to_numpy()), *_ALIKE_IN_NUMPY)
-    ):
-        return Dense(values.to_numpy()), values.columns.tolist()
+    if nw.dependencies.is_pandas_dataframe(values):  # narwhals takes longer than one row's trees
+        names, is_small = values.columns.tolist(), 0 < values.size <= _SMALL_CELLS
+        if is_small and _are_alike(set(values.dtypes.to_numpy()), *_ALIKE_IN_NUMPY):
+            return Dense(values.to_numpy()), names
+        return Unread([column for _, column in values.items()], len(values)), names
     try:
         frame = nw.from_native(values, pass_through=True, allow_series=True)
         if not isinstance(frame, nw.DataFrame | nw.Series) and hasattr(
@@ -119,4 +117,4 @@ def _open_frame(values: Any) -> Opened | None:
         and _are_alike(set(map(type, frame.schema.dtypes())), nw.Float64, nw.Int64, nw.Float32)
     ):
         return Dense(frame.to_numpy()), frame.columns
-    return Unread(list(frame.iter_columns()), len(frame)), frame.columns
+    return Unread([each.to_native() for each in frame.iter_columns()], len(frame)), frame.columns

@@ -88,35 +88,38 @@ def _seconds(column: Any) -> NDArray[np.float64]:
 
 
 def as_column(values: Any, name: str) -> Any:
-    """A narwhals Series if it is a library's column, and else a NumPy array."""
+    """A library's Series as it is, and anything else as a NumPy array."""
     import narwhals as nw
 
-    column = nw.from_native(values, allow_series=True, pass_through=True)
-    return column if isinstance(column, nw.Series) else arrays.to_host(as_array(values, name))
+    is_series = nw.dependencies.is_into_series(values)
+    return values if is_series else arrays.to_host(as_array(values, name))
 
 
 def read(column: Any, what: str, is_categorical: bool) -> Series:
     """From `as_column`. `is_categorical` settles what the column's own type leaves open."""
     if isinstance(column, np.ndarray):
         return _from_numpy(column, what, is_categorical)
-    native, is_pandas = column.to_native(), column.implementation.is_pandas()
-    if is_pandas and isinstance(native.dtype, np.dtype):
-        return _from_numpy(native.values, what, is_categorical)
-    if is_pandas and native.dtype.name == "category" and native.dtype.categories.dtype.kind == "O":
-        coded = native.array  # Arrow would change such levels as tuples and intervals
+    import narwhals as nw
+
+    is_pandas = nw.dependencies.is_pandas_series(column)
+    if is_pandas and isinstance(column.dtype, np.dtype):
+        return _from_numpy(column.values, what, is_categorical)
+    if is_pandas and column.dtype.name == "category" and column.dtype.categories.dtype.kind == "O":
+        coded = column.array  # Arrow would change such levels as tuples and intervals
         if len(coded.categories) > max(len(coded), _FEW_LEVELS):
             coded = coded.remove_unused_categories()
         places = np.where(coded.codes < 0, np.nan, coded.codes)
         return _categories(places, coded.categories.tolist())
-    import narwhals as nw
     import pyarrow as pa
 
     with suppress(*_NOT_FOR_ARROW):
         if is_pandas:  # its stream takes several times as long to open
-            return _from_arrow(pa.array(native.array))
-        if column.dtype != nw.Object:  # whose Arrow form is their addresses
-            return _from_arrow(pa.chunked_array(column))
+            return _from_arrow(pa.array(column.array))
+    column = nw.from_native(column, series_only=True)
     dtype = column.dtype
+    with suppress(*_NOT_FOR_ARROW):
+        if not is_pandas and dtype != nw.Object:  # whose Arrow form is their addresses
+            return _from_arrow(pa.chunked_array(column))
     if dtype.is_numeric():
         return Series(column.cast(nw.Float64).to_numpy())
     objects = np.fromiter(column.to_list(), object, len(column))
