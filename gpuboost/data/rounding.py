@@ -73,6 +73,5 @@ def midway(below: NDArray[Any], above: NDArray[Any], keep_round: bool) -> NDArra
     stays = (least == most) | are_round(middle) if keep_round else least == most
     if stays.all():
         return middle
-    above_least: NDArray[np.float32] = np.nextafter(least, _INFINITY)  # inline, mypy never ends
-    inside = ceilings(middle).clip(above_least, most)
+    inside = np.minimum(np.maximum(ceilings(middle), np.nextafter(least, _INFINITY)), most)
     return np.where(stays, middle, boundaries(inside))
