@@ -121,7 +121,9 @@ class Forest:
         sizes, has_set = self.sizes[trees], self.has_set
         moves = self.roots[trees] - (np.cumsum(sizes) - sizes)
         nodes = np.arange(sizes.sum()) + np.repeat(moves, sizes)
-        sets = self.sets[np.cumsum(has_set)[nodes[has_set[nodes]]] - 1]
+        is_kept: NDArray[np.bool_] = has_set[nodes]  # nested deeper, this takes mypy minutes
+        counts: NDArray[np.int64] = np.cumsum(has_set)[nodes[is_kept]]
+        sets = self.sets[counts - 1]
         numbers = None if self.numbers is None else self.numbers[nodes]
         return Forest(self.nodes[nodes], sizes, sets, self.encodings, numbers)
 
