@@ -78,9 +78,10 @@ def _quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]
         bins_left = n_bins - (len(mass) - len(light))
         cap = max(1, -(-int(light.sum()) // max(1, bins_left)))
         running = mass.cumsum()
-    gaps = running.searchsorted(-(-np.arange(1, n_bins) * running[-1] // n_bins))
-    gaps = np.minimum(gaps, len(running) - 2)
-    return gaps[np.concatenate([[True], gaps[1:] > gaps[:-1]])]  # they ascend; np.unique is slower
+    ends = running.searchsorted(-(-np.arange(1, n_bins) * running[-1] // n_bins))
+    gaps: NDArray[np.int64] = np.minimum(ends, len(running) - 2)
+    is_new: NDArray[np.bool_] = np.append(True, gaps[1:] > gaps[:-1])  # sooner than np.unique
+    return gaps[is_new]
 
 
 def _float32_gaps(
