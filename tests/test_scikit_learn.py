@@ -32,6 +32,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import gpuboost as gb
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from tests.exported import in_onnx, in_xgboost, run_onnx
 from tests.models import assert_same_model, rmse
 from tests.reference.compare import assert_close, assert_equal
 
@@ -259,6 +260,18 @@ def test_a_pipeline_transforms_the_validation_set():
         )
     with pytest.raises(ValueError, match="both X_val and y_val"):
         model.fit(NUMBERS, PRICE, X_val=NUMBERS)
+
+
+def test_every_consumer_of_an_early_stopped_estimator_uses_its_best_round(tmp_path):
+    model = GPUBoostRegressor(early_stopping_rounds=3, eta=1)
+    model.fit(NUMBERS[FIT], PRICE[FIT], X_val=NUMBERS[HELD], y_val=PRICE[HELD])
+    assert len(model.evals_result()["validation_0"]["rmse"]) == model.best_iteration + 4
+    best = GPUBoostRegressor(n_estimators=model.best_iteration + 1, eta=1)
+    expected = best.fit(NUMBERS[FIT], PRICE[FIT]).predict(NUMBERS)
+    for each in (model, model.get_booster(), pickle.loads(pickle.dumps(model))):
+        assert_equal(each.predict(NUMBERS), expected)
+    assert_close(in_xgboost(model, tmp_path).inplace_predict(NUMBERS), expected, atol=1e-5)
+    assert_close(run_onnx(in_onnx(model, tmp_path), NUMBERS)[0], expected, atol=1e-9)
 
 
 def scale_area():
