@@ -132,6 +132,11 @@ def test_a_base_margin_comes_from_a_column():
     assert "--base-margin" in fail("predict model.json numbers.csv --ignore c")
     found = predicted("predict model.json numbers.csv --base-margin c")
     assert np.array_equal(found["prediction"], booster.predict(data))
+    assert "1 output" in fail("predict model.json numbers.csv --base-margin b,c")
+    Path("gap.csv").write_text("a,b,c\n1,2,3\n1,2,\n")
+    assert "'c' is missing or infinite in row 2" in fail(
+        "predict model.json gap.csv --base-margin c"
+    )
 
 
 @pytest.mark.parametrize("name", ["theirs.json", "theirs.ubj"])
@@ -142,6 +147,24 @@ def test_xgboosts_models(name):
     found = predicted(f"predict {name} data.csv")
     assert np.array_equal(found.pop("prediction"), model.predict(frame))
     assert np.allclose(found, model.predict_proba(frame), atol=1e-5)
+
+
+def test_xgboosts_categories_without_names_are_read_as_codes():
+    codes = np.column_stack([LEVELS, np.zeros(300)])  # no split names a code of the second
+    data = xgboost.DMatrix(codes, NUMBERS[:, 0], feature_types=["c", "c"], enable_categorical=True)
+    (booster := xgboost.train({"nthread": 1}, data, 3)).save_model("theirs.json")
+    pd.DataFrame(codes, columns=["a", "b"]).to_csv("codes.csv", index=False)
+    found = predicted("predict theirs.json codes.csv")["prediction"]
+    assert np.allclose(found, booster.predict(data), atol=1e-5)
+
+
+def test_an_id_whose_type_changes_between_files_needs_csv():
+    X[:2].assign(id=[1, 2]).to_parquet("part1.parquet")
+    X[:2].assign(id=["03", "x"]).to_parquet("part2.parquet")
+    line = "predict model.json 'part*.parquet' --id id -o"
+    assert "'id' holds int64 in one file" in fail(f"{line} out.parquet")
+    succeed(f"{line} out.csv")
+    assert [row[0] for row in cells("out.csv")] == ["id", "1", "2", "03", "x"]
 
 
 def test_columns_are_read_as_in_training():

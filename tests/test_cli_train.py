@@ -93,11 +93,19 @@ def test_options_are_the_regressors_parameters(options, params):
     assert saved() == raw(expected)
 
 
-@pytest.mark.parametrize(("text", "value"), [("balanced", "balanced"), ('{"40": 3}', {40: 3})])
+@pytest.mark.parametrize(
+    ("text", "value"), [("balanced", "balanced"), ('{"40": 3}', {40: 3}), ("{40: 3}", {40: 3})]
+)
 def test_class_weights(text, value):
     write(y := TARGETS["gapped"])
-    succeed(f"{TRAIN} -p 'class_weight={text}'")
+    assert "classes weighted" in succeed(f"{TRAIN} -p 'class_weight={text}'").stdout
     assert saved() == raw(gb.GPUBoostClassifier(n_estimators=5, class_weight=value).fit(X, y))
+
+
+def test_classes_that_a_float_cannot_tell_apart_are_not_merged():
+    write(y := np.array([str(2**64 + i) for i in range(3)])[np.digitize(SCORE, [-1, 1])])
+    assert "--categorical y" in fail(TRAIN)
+    assert reported(f"{TRAIN} --categorical y")["classes"] == sorted({*y})
 
 
 def test_parquets_own_types():
@@ -131,6 +139,15 @@ def test_the_model_is_saved_though_the_reader_of_the_messages_leaves():
     assert saved() == raw(gb.GPUBoostRegressor(n_estimators=5).fit(X, SCORE))
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_log_fails_no_command():
+    with open("/dev/full", "w") as full:
+        for line in (TRAIN, "predict model.json data.csv -o out.csv"):
+            assert start(line, stdout=full).wait(60) == 0
+        assert start("predict model.json data.csv", stdout=full).wait(60) == 1
+    assert len(pd.read_csv("out.csv")) == 300
+
+
 def test_ranking_beats_a_constant_even_if_the_file_is_sorted_by_relevance():
     query = np.arange(300) // 10
     order = np.lexsort([-SCORE, query])
@@ -152,6 +169,11 @@ def test_ranking_beats_a_constant_even_if_the_file_is_sorted_by_relevance():
         ("(1,0,-1)", [1, 0, -1]),
         ('{"a,b": 1}', {"a,b": 1}),
         ("[[0, 1], [2]]", [[0, 1], [2]]),
+        ("[['a', 'b c'], ['d']]", [["a", "b c"], ["d"]]),
+        ("{'area': 1}", {"area": 1}),
+        ("None", None),
+        (".5", 0.5),
+        ("{1, 2}", "{1, 2}"),
     ],
 )
 def test_values_of_parameters(text, value):
@@ -334,13 +356,17 @@ def test_resuming_refuses_other_data_and_parameters():
 
 @pytest.fixture
 def ctrl_c():
-    """Background jobs ignore it, and so would their children."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    """Background jobs ignore it, as nohup does SIGHUP, and so would their children."""
+    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: signal.SIG_DFL}
+    before = {number: signal.signal(number, handler) for number, handler in usual.items()}
     yield
-    signal.signal(signal.SIGINT, before)
+    for number, handler in before.items():
+        signal.signal(number, handler)
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGHUP, -15)]
+)
 def test_a_signal_leaves_a_checkpoint_that_resumes(number, status, ctrl_c):
     line = "train data.csv -t y -o model.json --holdout 0 -p max_depth=1 --checkpoints saved"
     with start(f"{line} -n 99999999 --checkpoint-every 499", stderr=subprocess.PIPE) as process:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 import sys
 
 import typer
@@ -28,8 +29,17 @@ class _WithoutPandas:
             raise ModuleNotFoundError("The gpuboost command does not use pandas.", name=name)
 
 
+def _hang_up(number: int, _: object) -> None:
+    """A closed terminal counts as SIGTERM, which saves a checkpoint and removes drafts."""
+    signal.signal(number, signal.SIG_IGN)  # the shell sends one too
+    signal.raise_signal(signal.SIGTERM)
+
+
 def main() -> None:
     """Runs the command in a process of its own."""
     sys.meta_path.insert(0, _WithoutPandas())
-    atexit.register(gc.freeze)  # a last search for garbage would take another tenth
+    gc.freeze()  # searching the modules for garbage, now and at the end, would take another sixth
+    atexit.register(gc.freeze)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     app(prog_name="gpuboost")

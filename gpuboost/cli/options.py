@@ -1,13 +1,17 @@
 """The options that several commands share, and the values of `--param`."""
 
+import ast
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
 from gpuboost.cli import reading
+
+_NOT_A_LITERAL = (MemoryError, RecursionError, SyntaxError, TypeError, ValueError)
 
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A CSV, TSV or Parquet file, or a glob in quotes.")
@@ -44,12 +48,12 @@ def read_params(given: Sequence[str]) -> list[tuple[str, Any]]:
 
 
 def read_value(text: str) -> Any:
-    """JSON, a list such as auc,logloss with or without brackets, or else the text itself."""
-    try:
+    """JSON, a Python literal, a list such as auc,logloss, or else the text itself."""
+    with suppress(*_NOT_A_LITERAL):
         return json.loads(text)
-    except ValueError:
-        if text.startswith("{") or ("," not in text and not text.startswith(("[", "("))):
-            return text
-        if any(bracket in text[1:-1] for bracket in "[("):
-            return text
-        return [read_value(each.strip(" '\"")) for each in text.strip("[](),").split(",")]
+    with suppress(*_NOT_A_LITERAL):
+        return json.loads(json.dumps(ast.literal_eval(text)))  # in JSON's types
+    is_list = "," in text or text.startswith(("[", "("))
+    if not is_list or text.startswith("{") or any(bracket in text[1:-1] for bracket in "[("):
+        return text
+    return [read_value(each.strip(" '\"")) for each in text.strip("[](),").split(",")]

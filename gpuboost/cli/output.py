@@ -25,8 +25,15 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class _Console(Console):
+    """The work goes on if its messages can't be shown: `head` has left, or a log's disk is full."""
+
+    def _check_buffer(self) -> None:
+        try:
+            super()._check_buffer()  # where rich writes
+        except OSError:
+            self.on_broken_pipe()
+
     def on_broken_pipe(self) -> None:
-        """The work goes on if the reader of its messages leaves, as `head` does."""
         self.quiet = True
         with open(os.devnull, "wb") as nowhere:  # for what is still to be flushed
             os.dup2(nowhere.fileno(), self.file.fileno())

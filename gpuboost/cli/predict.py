@@ -69,8 +69,14 @@ def predict(
     )
     if trees.needs_base_margin and not margins:
         raise ValueError("The model was trained with a base margin. Name it with --base-margin.")
+    if margins and len(margins) != trees.n_outputs:
+        raise ValueError(
+            f"--base-margin names {counted(len(margins), 'column')}, but the model has "
+            f"{counted(trees.n_outputs, 'output')}. Name a column for each."
+        )
     names = trees.feature_names or _by_position(trees, source, {*copied, *skipped, *margins})
     kinds = reading.kinds_of_model(replace(trees, feature_names=names))
+    kinds |= {names[i]: reading.Kind.NUMBER for i in _features_that_read(trees, "codes")}
     wanted = [
         *kinds.items(),
         *((name, reading.Kind.NUMBER) for name in margins),
@@ -81,10 +87,8 @@ def predict(
     def tables(status: Any) -> Iterator[pa.Table]:
         nonlocal n_rows, header
         for batch in _in_pieces(source.batches(wanted), _MOST_RESULTS // trees.n_outputs):
-            start = [each.to_numpy() for each in batch.columns[len(names) : first_copied]]
-            predicted = booster.predict(
-                _features(trees, batch), base_margin=np.array(start).T if start else None
-            )
+            start = _base_margin(batch.select(range(len(names), first_copied)), n_rows)
+            predicted = booster.predict(_features(trees, batch), base_margin=start)
             new = results.columns_of(trees, predicted)
             header = _header(copied, [prefix + name for name in new])
             yield pa.table([*batch.columns[first_copied:], *new.values()], header)
@@ -117,10 +121,26 @@ def _in_pieces(tables: Iterator[Any], most_rows: int) -> Iterator[Any]:
             yield table.slice(start, most_rows)
 
 
+def _features_that_read(model: Model, what: str) -> set[int]:
+    return {each.feature for each in model.forest.encodings if each.reads == what}
+
+
+def _base_margin(columns: Any, first_row: int) -> Any:
+    if not columns.num_columns:
+        return None
+    margins = np.array([each.to_numpy() for each in columns.columns], np.float64).T
+    for row, column in np.argwhere(~np.isfinite(margins))[:1]:
+        raise ValueError(
+            f"Every row needs a finite base margin, but {columns.column_names[column]!r} is "
+            f"missing or infinite in row {first_row + row + 1:,}."
+        )
+    return margins
+
+
 def _features(model: Model, batch: Any) -> Any:
     """They come first. XGBoost's models take numbers as categories only if they are marked so."""
     table = batch.select(range(model.n_features))
-    for i in {each.feature for each in model.forest.encodings if each.reads == "levels"}:
+    for i in _features_that_read(model, "levels"):
         table = table.set_column(i, table.field(i).name, table[i].dictionary_encode())
     return table
 

@@ -43,6 +43,7 @@ class Writer:
             if self._suffix in _PARQUET:
                 with parquet.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
                     for table in chain([first], tables):
+                        _require_types(table, first.schema)
                         writer.write_table(table)
             else:
                 header = pa.table({name: [name] for name in first.column_names})
@@ -88,6 +89,15 @@ class Writer:
         )
         self._n_formulas += pc.sum(is_formula).as_py()
         return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _require_types(table: pa.Table, schema: pa.Schema) -> None:
+    for now, then in zip(table.schema, schema, strict=True):
+        if now.type != then.type:
+            raise ValueError(
+                f"Column {now.name!r} holds {then.type} in one file and {now.type} in another, "
+                "but in Parquet it can have only one type. Write CSV instead."
+            )
 
 
 def _count(text: pa.ChunkedArray, pattern: str) -> int:

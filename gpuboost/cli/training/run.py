@@ -194,7 +194,9 @@ class Run:
             where = f"on the {rows} of {harmless(path)}"
         else:
             where = f"on {rows} held out at random, after a trial fit on {data.num_row():,} others"
-        if len(data.get_weight()):
+        if self._request.class_weight is not None:
+            where += ", with the classes weighted as in training"
+        elif len(data.get_weight()):
             where += ", with weights" if len(held.get_weight()) else ", without weights"
         if scores:
             self._say(Score=where)

@@ -74,7 +74,7 @@ def _values(described: Column, column: pa.ChunkedArray) -> str:
     if described["missing"] == len(column) or described["read_as"] == "true/false":
         return ""
     if "categories" in described:
-        some = pc.unique(column).drop_null()[:3].to_pylist()
+        some = pc.unique(column.drop_null()[:1000])[:3].to_pylist()
         more = ", ..." if described["categories"] > len(some) else ""
         return f"{described['categories']:,}: {', '.join(map(_short, some))}{more}"
     if pa.types.is_duration(column.type):

@@ -66,6 +66,11 @@ def settle(examples: Examples, task: Task, params: dict[str, Any]) -> NDArray[An
             f"Classes must be text or whole numbers, but {name!r} is "
             f"{examples.target[first]} in {examples.row(first)}. {way_out} regression."
         )
+    if labels.dtype.kind == "f" and (largest := abs(labels).max()) >= 2**53:
+        raise ValueError(
+            f"{name!r} reaches {largest:.3g}, where classes that differ in their last digits would "
+            f"be merged. Pass --categorical {name} to keep them as text, or --task regression."
+        )
     if len(labels) > CLASS_LIMIT:
         raise ValueError(
             f"{name!r} has {len(labels):,} classes, and the limit is {CLASS_LIMIT:,}. "
