@@ -46,7 +46,7 @@ def tables(scan: str, places: Sequence[int], whole: bool) -> Iterator[Any]:
     with connect() as connection:
         rows = connection.sql(f"SELECT {items} FROM {scan}")
         if whole:
-            yield rows.to_arrow_table(n_rows)
+            yield rows.to_arrow_table(2**14)  # chunks that fit a cache
             return
         reader = rows.to_arrow_reader(n_rows)
         yield reader.schema.empty_table()
