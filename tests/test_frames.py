@@ -235,3 +235,19 @@ def test_a_stand_in_for_cudf(monkeypatch):
     model.fit(CudfFrame(table), CudfSeries(labels), CudfSeries(weights))
     assert_same_model(model.get_booster(), expected.get_booster())
     assert model.score(CudfFrame(table), CudfSeries(labels)) == expected.score(table, labels)
+
+
+def test_bytes_match_the_text_that_version_2_files_hold_for_them():
+    levels = [b"a", "ä".encode(), b"\xff", b"it's"] * 20
+    as_stored, y = pd.DataFrame({"c": list(map(str, levels))}), np.arange(80) % 4
+    booster, as_bytes = fit(as_stored, y), pd.DataFrame({"c": pd.Categorical(levels)})
+    assert len(set(booster.predict(as_stored))) == 4
+    assert_equal(booster.predict(as_bytes), booster.predict(as_stored))
+
+
+@pytest.mark.parametrize("convert", [pa.table, lambda frame: pl.from_arrow(pa.table(frame))])
+def test_pandas_row_labels_are_no_feature_in_another_library(convert):
+    x = np.random.default_rng(0).normal(size=(2, 100))
+    frame = pd.DataFrame({"x": x[0]}, index=x[1].argsort().argsort())
+    assert convert(frame).shape == (100, 2)
+    assert_same_model(fit(convert(frame), x.sum(axis=0)), fit(frame, x.sum(axis=0)))

@@ -1,6 +1,7 @@
 """Recognises what holds a table: any library's data frame, an array or a sparse matrix."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -87,6 +88,11 @@ def _open_columns(named: Mapping[Any, Any]) -> Opened:
     return Unread(columns, shape[0]), list(named)
 
 
+def is_row_label(name: object) -> bool:
+    """Whether this column is pandas' unnamed index, as Arrow and Parquet store it."""
+    return bool(re.fullmatch(r"__index_level_\d+__", str(name)))
+
+
 def _are_alike(kinds: set[Any], f64: Any, i64: Any, f32: Any) -> bool:
     return kinds <= {f64, i64} or kinds == {f32}
 
@@ -111,6 +117,8 @@ def _open_frame(values: Any) -> Opened | None:
         raise TypeError("X is a lazy frame. Collect or compute it first.")
     if not isinstance(frame, nw.DataFrame):
         return None
+    if labels := list(filter(is_row_label, frame.columns)):
+        frame = frame.drop(labels)
     if (
         not frame.implementation.is_pandas_like()
         and 0 < len(frame) * len(frame.columns) <= _SMALL_CELLS

@@ -214,5 +214,6 @@ def as_category(level: Any) -> Category | None:
     if isinstance(level, float) and not math.isinf(level):
         return None if math.isnan(level) else int(level) if level.is_integer() else level
     if isinstance(level, bytes):
-        return level.decode(errors="backslashreplace")
+        with suppress(UnicodeDecodeError):
+            return level.decode()
     return None if level is None else str(level)

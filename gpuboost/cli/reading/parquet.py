@@ -1,6 +1,5 @@
 """A Parquet file."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpuboost.cli.reading import sql
+from gpuboost.data.frames import is_row_label
 
 
 class Parquet:
@@ -21,8 +21,7 @@ class Parquet:
         with self._explaining(), open(path, "rb") as file:
             self._schema = pq.read_schema(file)
         self.names: list[str | None] = [
-            None if re.fullmatch(r"__index_level_\d+__", name) else name  # pandas' row labels
-            for name in self._schema.names
+            None if is_row_label(name) else name for name in self._schema.names
         ]
 
     def tables(self, places: Sequence[int], whole: bool) -> Iterator[Any]:
