@@ -79,6 +79,9 @@ LAYOUTS = {
     "title": "Sales\n\n" + CLEAN,
     "title with a comma": "Sales, 2024\n" + CLEAN,
     "title from a spreadsheet": "Sales,,,\nBy:,Ana,today,\n,,,\n" + CLEAN,
+    "lines of spaces": CLEAN.replace("\n", "\n \t\n", 2) + " ",
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "a title with another line end": "Sales\n" + CLEAN.replace("\n", "\r\n"),
     "title, bom, crlf and blank lines": "\ufeffSales\r\n\r\n" + CLEAN.replace("\n", "\r\n\r\n"),
     "empty rows": CLEAN + ",,,\n,,,\n",
     "trailing separators": CLEAN.replace("\n", ",,\n"),
@@ -171,8 +174,10 @@ def test_hashes_and_apostrophes_hide_no_rows():
         (CLEAN + "1,2,a,no\n" * 30_000 + "1,2,a,no,5", "line 30005 doesn't have"),
         (CLEAN + '1,2,"a,no\n1,2,b,no\n', "quote"),
         (CLEAN + "1,2,a,no\n" * 3000 + '1,2,"a,no\n1,2,b,no\n', "line 3005 has a quote"),
-        (CLEAN + "  \n1,2,a,no\n", "line 5 holds only spaces"),
-        ("Sales\n" + CLEAN.replace("\n", "\r\n"), "one kind of line end"),
+        (CLEAN + "  \n1,2,a\n", "line '1,2,a' doesn't have"),
+        (CLEAN + "1,2,a,no,5\r\n" + "1,2,a,no\n" * 9, "line '1,2,a,no,5' doesn't have"),
+        (CLEAN + "1,2,a,no,,5\r\n" + "1,2,a,no\n" * 9, "line '1,2,a,no,' doesn't have"),
+        (CLEAN + "1,2,a,no\r\n" * 300 + '1,2,a,"no\n1,2,b,no\n', "quote"),
         (CLEAN.replace("yes", "sold").replace(",sold", ",y", 1), "no column 'sold'"),
         (CLEAN + CLEAN, "'size' in row 4 of t.csv, so a header is among the rows"),
         ("1,5;2,5\n2,5;3,5\n", "--separator"),
@@ -180,13 +185,21 @@ def test_hashes_and_apostrophes_hide_no_rows():
         ("", "t.csv is empty"),
         (b"PK\x03\x04\x14\x00\xff\xfe\x00\x80", "Can't read t.csv"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_damage_is_named(content, message):
     with pytest.raises(ValueError, match=message) as caught:
         source = Source(write(content), Options(), ["sold"])
         source.read(dict.fromkeys([*source.names, "sold"]))
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("untidy", [" \n", "\r\n"])
+def test_a_stream_keeps_each_row_once_past_an_untidy_line(untidy):
+    lines = [f"{i},{'x' * 40}\n" for i in range(600_000)]
+    source = Source(write("".join(["a,b\n", *lines[:-9], untidy, *lines[-9:]])), Options())
+    found = pa.concat_tables(source.batches({"a": Kind.NUMBER}))
+    assert found["a"].to_pylist() == list(range(600_000))
 
 
 @pytest.mark.parametrize("path", ["t.csv.gz", "t.csv.zst", "t.parquet"])
@@ -331,10 +344,9 @@ def test_the_last_row_counts(last, value):
 
 @pytest.mark.parametrize("row", [0, 100, 3000, 5000])
 @pytest.mark.parametrize("ends", [("\n", "\r\n"), ("\r\n", "\n")])
-def test_mixed_line_ends_are_refused(row, ends):
+def test_mixed_line_ends_give_the_same_rows(row, ends):
     path = write(f"a,b{ends[0]}" + "".join(f"{i},x{ends[i >= row]}" for i in range(6000)))
-    with pytest.raises(ValueError, match="one kind of line end"):
-        read(path)
+    assert read(path).to_pydict() == {"a": list(range(6000)), "b": ["x"] * 6000}
 
 
 def test_quoted_decimal_commas_and_late_markers():

@@ -18,8 +18,11 @@ _FIXED = {"quote": '"', "comment": "", "max_line_size": _LINE_BYTES, "buffer_siz
 _SNIFFING = {"sample_size": 200, "auto_type_candidates": ["DOUBLE"], "nullstr": MISSING}
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
 
+_UNTIDY = r"invalid state|Original Line: \s*\nExpected"  # mixed line ends, or a line of spaces
 _FAULTS = {  # DuckDB's errors give advice about its own options
-    r"Line: (\d+)\nOriginal Line: \s*\nExpected": "line {0} holds only spaces. Remove such lines.",
+    r"Uneven: (.{0,80})": "the line {0!r} doesn't have the table's columns. Correct it.",
+    "with quoted new lines": "a quote runs past the end of a line. Close it, or else remove lines "
+    "of only spaces and save the file with one kind of line end.",
     r"Line: (\d+)\nOriginal Line: \s*(.{0,80})(?s:.*)Columns: (\d+) Found": "line {0} doesn't "
     "have the table's {2} column(s): {1!r}. Correct it, or give --separator or --skip.",
     r"Line: (\d+)(?s:.*)unterminated quote": "line {0} has a quote that doesn't close its cell.",
@@ -60,8 +63,8 @@ class Delimited:
                     while stream.read(2**20):
                         pass
             self.layout = layout = self._settle(how, set(expected))
-            head = sql.connect().sql(f"FROM {self._scan()} LIMIT 30").fetchall()
-        rows = [[(cell or "").strip() for cell in row] for row in head]
+            (head,) = self._rows(range(len(layout.names)), True, "LIMIT 30")
+        rows = [[(cell or "").strip() for cell in row.values()] for row in head.to_pylist()]
         if not any(map(any, rows)):
             raise ValueError(f"{path} is empty.")
 
@@ -75,11 +78,19 @@ class Delimited:
             self.notes.append(f"skipped {n_skipped:,} line{'s' * (n_skipped > 1)} at the top")
 
     def tables(self, places: Sequence[int], whole: bool) -> Iterator[Any]:
-        n_above = self._n_above
         with self._explaining():
-            for table in sql.tables(self._scan(), places, whole):
-                yield table.slice(min(n_above, len(table)))
-                n_above = max(0, n_above - len(table))
+            yield from _after(self._n_above, self._rows(places, whole))
+
+    def _rows(self, places: Sequence[int], whole: bool, limit: str = "") -> Iterator[Any]:
+        n_rows, width = 0, len(self.layout.names)
+        try:
+            for table in sql.tables(f"{self._scan(width)} {limit}", places, whole):
+                n_rows += len(table)
+                yield table
+        except (duckdb.Error, OSError) as error:
+            if width == 1 or not re.search(_UNTIDY, str(error)):
+                raise
+            yield from _after(n_rows, sql.tables(f"{self._lenient(width)} {limit}", places, whole))
 
     def _settle(self, how: Options, expected: set[str]) -> Layout:
         """Rows of unequal width make the sniffer find one column, or skip to the widest rows.
@@ -101,20 +112,31 @@ class Delimited:
         return found if found.has_header else found._replace(skip=how.skip or 0)
 
     def _sniff(self, **options: Any) -> Layout:
-        sniff = sql.call("sniff_csv", self.path, **(_SNIFFING | options | self._options))
+        sniff = sql.call(
+            "sniff_csv", self.path, **(_SNIFFING | options | self._options), strict_mode=False
+        )
         fields = "Delimiter, Escape, SkipRows, HasHeader, [c.name FOR c IN Columns]"
         return Layout(*sql.connect().sql(f"SELECT {fields} FROM {sniff}").fetchall()[0])
 
-    def _scan(self) -> str:
+    def _scan(self, width: int, **others: Any) -> str:
         """The header is read as a row, since DuckDB would rename `A` beside `a`."""
         found = {
             "sep": self.layout.separator,
             "escape": "\\" if self.layout.escape == "\\" else '"',
             "skip": self.layout.skip,
-            "columns": {f"c{place}": "VARCHAR" for place in range(len(self.layout.names))},
+            "columns": {f"c{place}": "VARCHAR" for place in range(width)},
         }
         options = self._options | found | {"header": False, "auto_detect": False}
-        return sql.call("read_csv", self.path, **options, hive_partitioning=False)
+        return sql.call("read_csv", self.path, **options, **others, hive_partitioning=False)
+
+    def _lenient(self, width: int) -> str:
+        """Here DuckDB checks no row's width. Nulls show it: only padding is null."""
+        scan = self._scan(width + 1, strict_mode=False, null_padding=True, nullstr="\n")
+        cells = [sql.literal(self.layout.separator), *(f"c{place}" for place in range(width + 1))]
+        return f"""(SELECT nullif(COLUMNS(*), '') FROM {scan} WHERE CASE
+            WHEN c{width - 1} IS NOT NULL AND c{width} IS NULL THEN true
+            WHEN c1 IS NULL AND regexp_full_match(c0, '\\s*') THEN false
+            ELSE error('Uneven: ' || concat_ws({", ".join(cells)})) END)"""
 
     def _name(
         self, rows: list[list[str]], header: int | None, given: list[str] | None
@@ -170,6 +192,12 @@ class Delimited:
             known = (fault.format(*match.groups()) for match, fault in found if match)
             cause = next(known, str(error).partition("\n")[0])
             raise ValueError(f"Can't read {self.path}: {cause}") from None
+
+
+def _after(n_rows: int, tables: Iterator[Any]) -> Iterator[Any]:
+    for table in tables:
+        yield table.slice(min(n_rows, len(table)))
+        n_rows = max(0, n_rows - len(table))
 
 
 def _find_header(rows: list[list[str]], sniffed: bool, how: Options, names: set[str]) -> int | None:
