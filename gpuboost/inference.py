@@ -185,7 +185,12 @@ class Predictor:
                 f"base_margin must have {n_outputs} value(s) for each of the {n_rows:,} rows, "
                 f"but its shape is {given.shape}."
             )
-        return given.reshape(n_rows, n_outputs)
+        given = given.reshape(n_rows, n_outputs)
+        if (gaps := (given != given).any(axis=1)).any():
+            raise ValueError(
+                f"base_margin is NaN in {gaps.sum():,} row(s), first in row {gaps.argmax()}."
+            )
+        return given
 
     def _upload(self, backend: Backend) -> dict[str, Any]:
         forest = {

@@ -106,6 +106,12 @@ def test_a_base_margin_in_training_is_needed_to_predict():
     assert_close(booster.inplace_predict(p.X, base_margin=offset), expected, atol=1e-12)
 
 
+def test_a_base_margin_of_nan_is_refused():
+    offset = np.where(np.arange(len(p.X)) == 3, np.nan, 0)
+    with pytest.raises(ValueError, match=r"NaN in 1 row.*row 3"):
+        gb.train({}, gb.DMatrix(p.X, p.y), 1).predict(p.X, base_margin=offset)
+
+
 def test_names_and_types_of_features():
     X = np.column_stack([p.y, p.X[:, 0]])
     booster = gb.train(

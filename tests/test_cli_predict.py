@@ -282,3 +282,13 @@ def test_an_approximate_export_must_be_asked_for():
     assert "--no-strict" in fail("export model.json -o out.json")
     assert succeed("export model.json -o out.json --no-strict").stderr.startswith("Warning: ")
     assert xgboost.Booster(model_file="out.json").num_boosted_rounds() == 1
+
+
+def test_a_number_that_meant_missing_in_training_still_does():
+    x = np.where(np.arange(300) % 5, NUMBERS[:, 0], np.nan)
+    frame = pd.DataFrame({"x": x, "y": np.nan_to_num(x, nan=9)})
+    frame.fillna(-999).to_csv("gaps.csv", index=False)
+    succeed("train gaps.csv --target y --missing=-999 -o gaps.json")
+    expected = gb.GPUBoostRegressor().fit(frame[["x"]], frame["y"]).predict(frame[["x"]])
+    assert predicted("predict gaps.json gaps.csv")["prediction"].tolist() == expected.tolist()
+    assert predicted("predict gaps.json gaps.csv --not-missing=-999")["prediction"][0] < 0

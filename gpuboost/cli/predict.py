@@ -61,6 +61,7 @@ def predict(
     console = new_console(quiet=quiet or files.descriptor_of(output) == 1)  # then just the table
     booster = Booster({"device": device}, model_file=model)
     booster.model = trees = classification.giving_probabilities(booster.model)
+    how = how.as_in_training(trees.attributes)
     source = reading.Source(data, how, trees.feature_names or ids or [])
     destinations.check([output], [model, *source.paths])
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cli.reading.cells import every, matches, only, without
+from gpuboost.cli.reading.options import NUMBER
 
-PLAIN = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 _SIGN_OF_A_MARK = re.compile(r"[.,](?!\d{3}\b)|(?<=\b0)[.,]|(?<=\d{4})[.,]")  # not of thousands
 _THOUSANDS = "[, '\u2019\u00a0\u202f]"
 _GROUPED = rf"[+-]?[1-9]\d?\d?(?:,\d\d)*(?:{_THOUSANDS}\d\d\d)+(?:\.\d*)?(?:e-2)?"
@@ -66,7 +66,7 @@ def readings(values: Any) -> dict[str, Any]:
 
 def _with_point(values: Any) -> Any:
     """The values as numbers with a decimal point, or null."""
-    if not every(plain := matches(values, PLAIN)):
+    if not every(plain := matches(values, NUMBER)):
         joined = pc.replace_substring_regex(only(values, matches(values, _GROUPED)), _THOUSANDS, "")
         values = pc.if_else(plain, values, joined)
     return values.cast(pa.float64())

@@ -2,11 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
 import typer
+
+NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+_MARKERS = "missing_in_files"
 
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
@@ -55,6 +59,18 @@ class Options:
     @property
     def listed_names(self) -> list[str] | None:
         return None if self.names is None else [name.strip() for name in self.names.split(",")]
+
+    @property
+    def for_the_model(self) -> dict[str, str]:
+        """Attributes that keep markers like -999, which a later file would pass off as values."""
+        numbers = [each for each in self.missing or () if re.fullmatch(NUMBER, each)]
+        return {_MARKERS: " ".join(numbers)} if numbers else {}
+
+    def as_in_training(self, attributes: Mapping[str, str]) -> "Options":
+        kept = [
+            m for m in attributes.get(_MARKERS, "").split() if m not in (self.not_missing or ())
+        ]
+        return replace(self, missing=[*(self.missing or ()), *kept])
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

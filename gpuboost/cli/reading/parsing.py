@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gpuboost.cli.reading import categories, numbers, times
 from gpuboost.cli.reading.cells import Cells, every, markers, only, without
 from gpuboost.cli.reading.kinds import Kind, Reading, kind_of
-from gpuboost.cli.reading.options import Options
+from gpuboost.cli.reading.options import NUMBER, Options
 
 _FEW_WORDS = 10
 _NO_WORD = r"^\W*(\d|(?i:inf|true|false))|^[A-Za-z]{3,9} \d"  # how a number or a time may start
@@ -163,7 +163,7 @@ def _unmarked(column: Any, how: Options) -> Any:
     if how.missing and column.type == "string":
         return without(column, how.missing)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        for marker in (each for each in how.missing or () if re.fullmatch(numbers.PLAIN, each)):
+        for marker in (each for each in how.missing or () if re.fullmatch(NUMBER, each)):
             wide = column.cast(pa.float64(), safe=False)
             column = only(column, pc.not_equal(wide, float(marker)))
     return column

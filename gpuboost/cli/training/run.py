@@ -86,6 +86,7 @@ class Run:
             self._show_scores(booster, data, valid[0], request.valid)
         else:
             booster = fitter.fit("model", data, self._try_on_holdout(fitter, data, classes))
+        booster.set_attr(**request.how.for_the_model)
         self._save(booster, data.num_row())
 
     def _read(self) -> list[Examples]:
