@@ -61,7 +61,8 @@ def search(n_jobs: int, scale: float, folder: Path) -> Pair:
     X, amount = _table(5000, scale, as_frame=True)
     models, y = _models("Classifier", amount)
     ours, peer = (GridSearchCV(each, {"max_depth": [3, 6]}, cv=3, n_jobs=n_jobs) for each in models)
-    return partial(ours.fit, X, y), partial(peer.fit, X, y)
+    # The first fits start the workers, which both libraries then share.
+    return partial(ours.fit(X, y).fit, X, y), partial(peer.fit(X, y).fit, X, y)
 
 
 CASES = [
