@@ -19,6 +19,7 @@ from gpuboost import DMatrix
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
 from gpuboost.devices import open_backend
+from gpuboost.growth.sorted_search import METHODS, with_values
 from gpuboost.params import parse
 
 WARM_ROUNDS, TIMED_ROUNDS = 30, 10  # early trees are better balanced than typical ones
@@ -38,6 +39,8 @@ def profile(backend: Backend, shape: Shape, threads: int, more: dict[str, Any]) 
     params = {"objective": objective, "max_depth": shape.depth, "learning_rate": ETA} | more
     start = time.perf_counter()
     bins = matrix.own_bins(backend, params.get("max_bin", 256), threads)
+    if params.get("tree_method") in METHODS:
+        bins = with_values(backend, bins, matrix.table)
     backend.wait()
     binning = time.perf_counter() - start
     boosting = Boosting(backend, params, (bins, matrix.labelled("The table")), [])
