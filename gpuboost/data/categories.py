@@ -120,8 +120,9 @@ def keys_of_levels(encoding: Encoding, levels: list[Category | None]) -> Keys:
     """For a frame's column, whose values are places in `levels`."""
     known: dict[Any, int] = encoding.places
     places = np.array([known.get(level, -1) for level in levels], np.int64)
-    for unseen in np.flatnonzero(places < 0).tolist():  # version 2 files hold bytes as "b'…'"
-        places[unseen] = known.get(str(str(levels[unseen]).encode(errors="replace")), -1)
+    for unseen in np.flatnonzero(places < 0).tolist():
+        if isinstance(level := levels[unseen], str):  # version 2 files hold bytes as "b'…'"
+            places[unseen] = known.get(str(level.encode(errors="replace")), -1)
     codes = np.zeros((len(encoding.codes), len(levels)), np.uint8)
     codes[:, places >= 0] = encoding.codes[:, places[places >= 0]]
     return None, codes, 0
