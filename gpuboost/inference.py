@@ -13,6 +13,7 @@ from gpuboost.backend.cpu import CpuBackend
 from gpuboost.data.bins import Binner, Bins, bin_with
 from gpuboost.data.categories import numbered
 from gpuboost.data.columns import Columns, codes_above
+from gpuboost.data.labels import require
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import SET, Forest, Model
 from gpuboost.objectives import find_objective
@@ -185,12 +186,8 @@ class Predictor:
                 f"base_margin must have {n_outputs} value(s) for each of the {n_rows:,} rows, "
                 f"but its shape is {given.shape}."
             )
-        given = given.reshape(n_rows, n_outputs)
-        if (gaps := (given != given).any(axis=1)).any():
-            raise ValueError(
-                f"base_margin is NaN in {gaps.sum():,} row(s), first in row {gaps.argmax()}."
-            )
-        return given
+        require(given == given, given, "base_margin", "Every row needs a base margin")
+        return given.reshape(n_rows, n_outputs)
 
     def _upload(self, backend: Backend) -> dict[str, Any]:
         forest = {

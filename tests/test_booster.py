@@ -108,7 +108,7 @@ def test_a_base_margin_in_training_is_needed_to_predict():
 
 def test_a_base_margin_of_nan_is_refused():
     offset = np.where(np.arange(len(p.X)) == 3, np.nan, 0)
-    with pytest.raises(ValueError, match=r"NaN in 1 row.*row 3"):
+    with pytest.raises(ValueError, match=r"base_margin\[3\] is nan \(1 in all\)"):
         gb.train({}, gb.DMatrix(p.X, p.y), 1).predict(p.X, base_margin=offset)
 
 

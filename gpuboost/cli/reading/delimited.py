@@ -15,7 +15,12 @@ from gpuboost.cli.reading.options import Options
 
 _LINE_BYTES = 2**24
 _FIXED = {"quote": '"', "comment": "", "max_line_size": _LINE_BYTES, "buffer_size": _LINE_BYTES}
-_SNIFFING = {"sample_size": 200, "auto_type_candidates": ["DOUBLE"], "nullstr": MISSING}
+_SNIFFING = {
+    "sample_size": 200,
+    "auto_type_candidates": ["DOUBLE"],
+    "nullstr": MISSING,
+    "strict_mode": False,
+}
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
 
 _UNTIDY = r"invalid state|Original Line: \s*\nExpected"  # mixed line ends, or a line of spaces
@@ -112,9 +117,7 @@ class Delimited:
         return found if found.has_header else found._replace(skip=how.skip or 0)
 
     def _sniff(self, **options: Any) -> Layout:
-        sniff = sql.call(
-            "sniff_csv", self.path, **(_SNIFFING | options | self._options), strict_mode=False
-        )
+        sniff = sql.call("sniff_csv", self.path, **(_SNIFFING | options | self._options))
         fields = "Delimiter, Escape, SkipRows, HasHeader, [c.name FOR c IN Columns]"
         return Layout(*sql.connect().sql(f"SELECT {fields} FROM {sniff}").fetchall()[0])
 
