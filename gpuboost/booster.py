@@ -18,6 +18,7 @@ from gpuboost.forest import Forest, Model
 from gpuboost.formats import ModelSource as ModelSource
 from gpuboost.formats import native, to_onnx, to_xgboost, xgboost_config
 from gpuboost.inference import Predictor
+from gpuboost.inspection.methods import Inspection
 from gpuboost.matrix import DMatrix
 from gpuboost.notes import Notes, notes_of, with_notes
 from gpuboost.ranges import IterationRange, read_range, read_slice
@@ -26,7 +27,7 @@ _KEPT_PREDICTORS = 4  # each for one range of rounds
 _GPU_WORTHY_STEPS = 2**26  # on the CPU, fewer take less time than starting on a GPU
 
 
-class Booster(Notes):
+class Booster(Notes, Inspection):
     """A trained model. `train` returns one, and `Booster(model_file=...)` loads one.
 
     Args:

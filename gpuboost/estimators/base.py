@@ -26,6 +26,7 @@ from gpuboost.estimators.pipelines import require_transformed
 from gpuboost.estimators.settings import DEFAULTS, FOR_TRAIN, Settings
 from gpuboost.forest import Model
 from gpuboost.formats.xgboost_config import base_scores
+from gpuboost.inspection import importance
 from gpuboost.matrix import Borrowed
 from gpuboost.params import foreign
 from gpuboost.ranges import IterationRange
@@ -236,6 +237,11 @@ class Estimator(Settings):
         if (names := self.get_booster().feature_names) is None or not self._names_are_strings:
             raise AttributeError("feature_names_in_ exists only if X's columns had string names.")
         return np.array(names, object)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of the `importance_type`, which is "gain" by default."""
+        return importance.shares(self.get_booster().model, self.importance_type or "gain")
 
     @property
     def intercept_(self) -> NDArray[np.float64]:

@@ -52,6 +52,7 @@ class Settings(BaseEstimator):  # type: ignore[misc]
     early_stopping_rounds: int | None
     missing: float
     feature_types: Sequence[str] | None
+    importance_type: str | None
     callbacks: Sequence[TrainingCallback] | None
     objective: str | Function | None
     eval_metric: Any

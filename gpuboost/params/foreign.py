@@ -54,6 +54,8 @@ _REASONS: dict[Any, str] = {
     "updater": "XGBoost's internals. Choose the split search with tree_method",
     "sketch_eps": "older versions of XGBoost. Set max_bin to 1 / sketch_eps",
     "feature_weights": "weighted column sampling, which gpuboost does not do. Leave it unset",
+    "fmap": "feature map files, which gpuboost does not read. Set the Booster's feature_names, "
+            "and pass later arguments by keyword",
 }
 # fmt: on
 

@@ -1,0 +1,1 @@
+"""What a model has learned: its nodes in words, importances, dumps and candidate splits."""
