@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 
 from gpuboost import formats, scoring
 from gpuboost import params as parameters
-from gpuboost.backend import Backend, arrays
+from gpuboost.backend import Backend
 from gpuboost.custom import custom_metric
 from gpuboost.data.schema import Schema, check_names
 from gpuboost.data.table import Table, read_like
@@ -22,6 +22,7 @@ from gpuboost.inspection.methods import Inspection
 from gpuboost.matrix import DMatrix
 from gpuboost.notes import Notes, notes_of, with_notes
 from gpuboost.ranges import IterationRange, read_range, read_slice
+from gpuboost.shap.explanation import Explanation
 
 _KEPT_PREDICTORS = 4  # each for one range of rounds
 _GPU_WORTHY_STEPS = 2**26  # on the CPU, fewer take less time than starting on a GPU
@@ -61,13 +62,13 @@ class Booster(Notes, Inspection):
     def model(self, model: Model) -> None:
         self._model, self._kept = model, None
 
-    def _predictor_for(self, model: Model, first: int, end: int) -> Predictor:
+    def _predictor_for(self, rounds: IterationRange) -> Predictor:
         """Building one takes a pass over the nodes, so the latest few are kept."""
-        kept = self._kept
+        model, kept = self.model, self._kept
         if kept is None or kept[0] is not model.forest:
             build = partial(_predictor_of, model)
             kept = self._kept = model.forest, lru_cache(_KEPT_PREDICTORS)(build)
-        return kept[1](first, end)
+        return kept[1](*read_range(rounds, model.n_rounds))
 
     def set_param(
         self, params: Mapping[str, Any] | Iterable[tuple[str, Any]] | str, value: Any = None
@@ -108,6 +109,9 @@ class Booster(Notes, Inspection):
         output_margin: bool = False,
         *,
         pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        pred_interactions: bool = False,
+        approx_contribs: bool = False,
         iteration_range: IterationRange = (0, 0),
         base_margin: Any = None,
         validate_features: bool = True,
@@ -120,6 +124,9 @@ class Booster(Notes, Inspection):
             data: A DMatrix, or anything that one takes. Named columns are matched by name.
             output_margin: Gives the trees' raw sums instead.
             pred_leaf: Gives instead the number of the node that each row reaches in each tree.
+            pred_contribs: Gives instead each feature's SHAP value, and last the base value.
+            pred_interactions: Gives instead the SHAP interaction value of each pair of features.
+            approx_contribs: Refused, as SHAP values are always exact.
             iteration_range: Uses the rounds from the first to before the second; 0 means the end.
             base_margin: Where the margins start, in place of the matrix's or of the base score.
             validate_features: False takes features by position, and numbers as seconds.
@@ -128,29 +135,52 @@ class Booster(Notes, Inspection):
         """
         if pred_leaf and output_margin:
             raise ValueError("Ask for either pred_leaf or output_margin, not both.")
-        model = self.model
-        if isinstance(data, DMatrix):
-            data, base_margin = data.table, data.base_margin if base_margin is None else base_margin
-        table = read_like(data, model.missing, self._schema(validate_features))
-        first, end = read_range(iteration_range, model.n_rounds)
-        predictor = self._predictor_for(model, first, end)
+        if approx_contribs:
+            raise ValueError("SHAP values are always exact here. Leave out approx_contribs.")
+        table, base_margin = self._read(data, base_margin, validate_features)
+        predictor = self._predictor_for(iteration_range)
+        if pred_contribs or pred_interactions:
+            if pred_leaf or (pred_contribs and pred_interactions):
+                raise ValueError("Ask for one of pred_leaf, pred_contribs and pred_interactions.")
+            result = self._contributions(predictor, table, pred_interactions, base_margin)
+            return result if strict_shape or result.shape[1] > 1 else result[:, 0]
         with self._open(table, predictor.steps_per_row) as backend:
             if pred_leaf:
-                result = predictor.leaves(backend, table)
-            elif backend.device == "cpu" and base_margin is None and predictor.suits_one_row(table):
+                return predictor.leaves_as_in_xgboost(backend, table, strict_shape)
+            if backend.device == "cpu" and base_margin is None and predictor.suits_one_row(table):
                 result = predictor.predict_one(table, output_margin)
             else:
                 result = predictor.predict(backend, table, output_margin, base_margin)
-        with arrays.near(result):
-            if not pred_leaf:
-                return result.reshape(-1, 1) if strict_shape and result.ndim == 1 else result
-            parallel = model.trees_per_round // model.n_outputs
-            shape = (table.n_rows, end - first, parallel, model.n_outputs)
-            result = result.reshape(shape).swapaxes(2, 3)  # XGBoost's order
-            if strict_shape:
-                return result
-            result = result.reshape(table.n_rows, (end - first) * model.trees_per_round)
-            return result.reshape(-1) if result.shape[1] == 1 else result
+        return result[:, None] if strict_shape and result.ndim == 1 else result
+
+    def explain(
+        self,
+        data: Any,
+        *,
+        iteration_range: IterationRange = (0, 0),
+        base_margin: Any = None,
+        validate_features: bool = True,
+        plain: bool = False,
+    ) -> Any:
+        """SHAP values with their rows and names, on the host, for our plots and those of `shap`.
+
+        The result is a `shap.Explanation` if that package is installed. Otherwise, or with `plain`,
+        it is an `Explanation` with the same fields. The other arguments are those of `predict`.
+        """
+        table, base_margin = self._read(data, base_margin, validate_features)
+        predictor = self._predictor_for(iteration_range)
+        contributions = self._contributions(predictor, table, False, base_margin)
+        explanation = Explanation.of(self.model, table, contributions)
+        return explanation if plain else explanation.for_shap()
+
+    def _read(self, data: Any, base_margin: Any, by_name: bool) -> tuple[Table, Any]:
+        if isinstance(data, DMatrix):
+            data, base_margin = data.table, data.base_margin if base_margin is None else base_margin
+        return read_like(data, self.model.missing, self._schema(by_name)), base_margin
+
+    def _contributions(self, predictor: Predictor, table: Table, pairs: bool, base: Any) -> Any:
+        with self._open(table, predictor.explainer.steps_per_row) as backend:
+            return predictor.contributions(backend, table, pairs, base)
 
     def inplace_predict(
         self,
@@ -222,7 +252,7 @@ class Booster(Notes, Inspection):
         extra = [] if feval is None else [custom_metric(feval, matrix, raw=output_margin)]
         matrix = matrix.matched(self._schema(), repr(name))
         with self._open(matrix.table, len(model.forest)) as backend:
-            predictor = self._predictor_for(model, 0, model.n_rounds)
+            predictor = self._predictor_for(None)
             return scoring.score(backend, model, predictor, matrix, name, extra)
 
     def __getitem__(self, rounds: int | slice) -> "Booster":

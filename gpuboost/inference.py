@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,51 +12,16 @@ from numpy.typing import NDArray
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
 from gpuboost.backend.cpu import CpuBackend
 from gpuboost.data.bins import Binner, Bins, bin_with
-from gpuboost.data.categories import numbered
-from gpuboost.data.columns import Columns, codes_above
 from gpuboost.data.labels import require
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
-from gpuboost.forest import SET, Forest, Model
+from gpuboost.forest import Model
 from gpuboost.objectives import find_objective
+from gpuboost.routes import Routes
+from gpuboost.shap.explainer import Explainer
 from gpuboost.tallies import start_margins
 
 _CPU_CHUNK_STEPS = 2**28  # keeps one launch short enough for Ctrl-C
 _STEPS_PER_BLOCK = 2**15
-
-
-def _tests_of(forest: Forest) -> tuple[Columns, NDArray[np.void], NDArray[np.uint32] | None]:
-    """Columns that tell apart just what the splits do, each node's route, and their sets."""
-    nodes, has_set = forest.nodes, forest.has_set
-    is_split = nodes["feature"] >= 0
-    by_value = is_split & ~has_set
-    features, thresholds = nodes["feature"][by_value], nodes["threshold"][by_value]
-    order = features.argsort()
-    used, starts = np.unique(features[order], return_index=True)
-    edges, ranks = {}, np.empty(len(features), np.int64)
-    for feature, splits in zip(used.tolist(), np.split(order, starts)[1:], strict=True):
-        own = np.unique(np.append(-np.inf, thresholds[splits]))
-        edges[feature], ranks[splits] = own[1:], own.searchsorted(thresholds[splits])
-    places, encoding = np.unique(forest.sets["encoding"], return_inverse=True)
-    encodings = [forest.encodings[place] for place in places]
-    columns = Columns(edges, encodings=encodings if is_split.any() else [numbered(0, [])])
-
-    routes = np.zeros(len(nodes), abi.dtype("Route"))
-    left = nodes["left"] + np.repeat(forest.roots, forest.sizes)
-    routes["left"] = np.where(is_split, left, np.arange(len(nodes)))  # a leaf leads to itself
-    routes["limit"] = 255
-    shift = 1 - nodes["missing_left"][by_value]
-    routes["column"][by_value], edge = columns.locate(features, ranks)
-    routes["shift"][by_value], routes["limit"][by_value] = shift, edge - shift
-    if not encodings:
-        return columns, routes, None
-    routes["column"][has_set] = columns.first_columns[encoding] + forest.sets["column"]
-    # Where some splits are sets, all are, so that a step takes one test.
-    routes["detail"][is_split] = 1 + np.arange(np.count_nonzero(is_split))
-    sets = np.zeros((1 + np.count_nonzero(is_split), *SET["right"].shape), np.uint8)
-    sets[routes["detail"][has_set]] = forest.sets["right"]
-    sets[routes["detail"][by_value]] = codes_above(edge)
-    sets[1:, 0] = sets[1:, 0] & 0xFE | 1 - nodes["missing_left"][is_split]
-    return columns, routes, sets.view(np.uint32)
 
 
 class Predictor:
@@ -68,8 +34,8 @@ class Predictor:
         self._model, forest = model, model.forest
         self._objective = find_objective(model.params["objective"])
         self._for_one_row = threading.local()
-        self._columns, self._routes, self._sets = _tests_of(forest)
-        self._values = forest.nodes["value"].copy()
+        self._routes = Routes(forest)
+        self._columns = self._routes.columns
         self._roots = np.empty(len(forest), abi.dtype("Root"))
         self._roots["node"], self._roots["depth"] = forest.roots, forest.depths()
         self.steps_per_row = len(self._columns) + int(self._roots["depth"].sum()) + len(forest)
@@ -152,6 +118,32 @@ class Predictor:
                 part[:] = numbers[part + self._roots["node"]]
         return arrays.beside(table.array, result)
 
+    def leaves_as_in_xgboost(self, backend: Backend, table: Table, strict_shape: bool) -> Any:
+        """In its order of trees. The strict shape is [row][round][output][parallel tree]."""
+        model, leaves = self._model, self.leaves(backend, table)
+        parallel = model.trees_per_round // model.n_outputs
+        with arrays.near(leaves):
+            leaves = leaves.reshape(table.n_rows, model.n_rounds, parallel, model.n_outputs)
+            if strict_shape:
+                return leaves.swapaxes(2, 3)
+            leaves = leaves.swapaxes(2, 3).reshape(table.n_rows, len(model.forest))
+            return leaves.reshape(-1) if len(model.forest) == 1 else leaves
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self._model, self._routes)
+
+    def contributions(
+        self, backend: Backend, table: Table, pairs: bool, base_margin: Any = None
+    ) -> Any:
+        """SHAP values, or with `pairs` interaction values. The last of each is the base value."""
+        base = self._check_base_margin(base_margin, table.n_rows)
+        base = self.explainer.means + (self._model.base_margins if base is None else base)
+        result = self.explainer.explain(backend, table, pairs)
+        with arrays.near(result):
+            result[(..., -1, -1) if pairs else (..., -1)] = arrays.beside(result, base)
+        return result
+
     def add_to_margins(
         self, backend: Backend, table: Table, margins: Buffer, training_bins: Bins | None = None
     ) -> None:
@@ -190,13 +182,7 @@ class Predictor:
         return given.reshape(n_rows, n_outputs)
 
     def _upload(self, backend: Backend) -> dict[str, Any]:
-        forest = {
-            "routes": backend.upload(self._routes),
-            "values": backend.upload(self._values),
-            "sets": None if self._sets is None else backend.upload(self._sets),
-            "thresholds": None,
-        }
-        return {"roots": backend.upload(self._roots), "forest": forest}
+        return {"roots": backend.upload(self._roots), "forest": self._routes.upload(backend)}
 
     def _walk(
         self,

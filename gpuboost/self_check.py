@@ -19,7 +19,7 @@ from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix
 
 _ROWS, _FEATURES = 5_003, 37  # several blocks, two groups, and a partial tile of each
-_FEW_ROWS = 2_100
+_FEW_ROWS, _EXPLAINED_ROWS = 2_100, 300
 _LOGISTIC = {"objective": "binary:logistic"}
 
 Evidence = Iterator[tuple[str, bytes]]
@@ -42,6 +42,10 @@ def _fit(backend: Backend, name: str, matrix: DMatrix, obj: Any = None, **given:
     predictor = Predictor(model)
     found = predictor.predict(backend, rows, False), predictor.leaves(backend, rows)
     yield f"{name} predictions", b"".join(each.tobytes() for each in found)
+    if name in ("regression", "softmax", "categories"):
+        some = rows.take(slice(_EXPLAINED_ROWS))
+        for pairs in (False, True):
+            yield f"{name} SHAP values", predictor.contributions(backend, some, pairs).tobytes()
 
 
 def _pinball(z: NDArray[Any], matrix: DMatrix) -> tuple[NDArray[Any], NDArray[Any]]:

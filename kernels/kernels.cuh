@@ -35,6 +35,7 @@
 #include "links.cu"
 #include "metrics.cu"
 #include "custom.cu"
+#include "shap.cu"
 
 #include "ordered/kernels.cuh"
 #include "sorted_search/kernels.cuh"

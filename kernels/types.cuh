@@ -16,3 +16,4 @@ typedef unsigned long long u64;
 #include "types/ordered.cuh"
 #include "types/sorted_search.cuh"
 #include "types/custom.cuh"
+#include "types/shap.cuh"

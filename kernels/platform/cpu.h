@@ -54,6 +54,7 @@ inline Real load(const double* from) { return read_lanes<Real>(from); }
 inline Real load(const float* from) { return __builtin_convertvector(read_lanes<Narrow>(from), Real); }
 inline Whole load(const i64* from) { return read_lanes<Whole>(from); }
 inline void store(i64* to, Whole lanes) { memcpy(to, &lanes, sizeof lanes); }
+inline void store(double* to, Real lanes) { memcpy(to, &lanes, sizeof lanes); }
 inline void store(Pair* to, Real g, Real h) {
   const Narrow gs = __builtin_convertvector(g, Narrow), hs = __builtin_convertvector(h, Narrow);
   float pairs[2 * kLanes];
@@ -65,6 +66,17 @@ template <class Mask> inline bool any_lane(Mask mask) {
   i64 some = 0;
   for (int i = 0; i < kLanes; ++i) some |= mask[i];
   return some;
+}
+// test(i) in lane i, as 0 or 1
+template <class Test> inline Whole test_lanes(Test test) {
+  Whole passed;
+  for (int i = 0; i < kLanes; ++i) passed[i] = test(i);
+  return passed;
+}
+// options[which][i] in each lane
+template <int kSize> inline Real pick(const double (&options)[3][kSize], Whole which, int i) {
+  const auto all = [&](int option) { return options[option][i] - Real{}; };
+  return which == 0 ? all(0) : which == 1 ? all(1) : all(2);
 }
 inline Real square_root(Real x) {
   for (int i = 0; i < kLanes; ++i) x[i] = sqrt(x[i]);
@@ -87,6 +99,8 @@ inline void max_atomic(u64* to, u64 value) {
   while (seen < value && !__atomic_compare_exchange_n(to, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
 }
 inline void count_shared(int* counter) { ++*counter; }
+// For memory that no other thread adds to.
+inline void add_unshared(i64* to, Whole lanes) { store(to, load(to) + lanes); }
 
 // ---- Scan and reduction ----
 

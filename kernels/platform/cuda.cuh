@@ -43,11 +43,16 @@ __device__ inline Real load(const double* from) { return *from; }
 __device__ inline Real load(const float* from) { return *from; }
 __device__ inline Whole load(const i64* from) { return *from; }
 __device__ inline void store(i64* to, Whole value) { *to = value; }
+__device__ inline void store(double* to, Real value) { *to = value; }
 __device__ inline void store(Pair* to, Real g, Real h) {
   *to = {__float_as_int((float)g), __float_as_int((float)h)};
 }
 template <class T> __device__ inline T lane(T lanes, int) { return lanes; }
 __device__ inline bool any_lane(bool mask) { return mask; }
+template <class Test> __device__ inline Whole test_lanes(Test test) { return test(0); }
+template <int kSize> __device__ inline Real pick(const double (&options)[3][kSize], Whole which, int i) {
+  return options[(int)which][i];
+}
 __device__ inline Real square_root(Real x) { return sqrt(x); }
 __device__ inline Whole bits_of(Real x) { return __double_as_longlong(x); }
 __device__ inline Real from_bits(Whole bits) { return __longlong_as_double(bits); }
@@ -58,6 +63,8 @@ __device__ inline int add_atomic(int* to, int value) { return atomicAdd(to, valu
 __device__ inline void add_atomic(i64* to, i64 value) { atomicAdd((u64*)to, (u64)value); }
 __device__ inline void max_atomic(u64* to, u64 value) { atomicMax(to, value); }
 __device__ inline void count_shared(int* counter) { atomicAdd(counter, 1); }
+// For memory that no other thread adds to. An atomic add still spares the wait for the old value.
+__device__ inline void add_unshared(i64* to, Whole value) { add_atomic(to, value); }
 
 // ---- Scan and reduction. Every thread of the block must call them. ----
 

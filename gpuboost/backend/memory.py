@@ -1,0 +1,29 @@
+"""Refuses a result that the host could not hold. The system would grant it, and kill us later."""
+
+import math
+from pathlib import Path
+
+_ALWAYS_FITS = 2**27  # bytes
+_CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # in cgroups 2 and 1
+
+
+def free_bytes() -> int:
+    import psutil
+
+    files = [Path("/sys/fs/cgroup", name) for name in _CONTAINER_LIMITS]
+    limits = [file.read_text().strip() for file in files if file.exists()]
+    held = psutil.Process().memory_info().rss
+    left = [int(limit) - held for limit in limits if limit.isdecimal()]
+    return min([int(psutil.virtual_memory().available), *left])
+
+
+def require_room(shape: tuple[int, ...], what: str) -> None:
+    """For a float64 array whose first axis is rows."""
+    needed = 8 * math.prod(shape)
+    if needed > _ALWAYS_FITS and needed > (room := free_bytes() * 3 // 4):
+        rows = room * shape[0] // needed
+        raise MemoryError(
+            f"{what} would take {needed / 2**30:,.1f} GiB ({' x '.join(f'{n:,}' for n in shape)} "
+            f"numbers), and there is room for {room / 2**30:,.1f} GiB. "
+            + (f"Pass up to {rows:,} rows at a time." if rows > 0 else "Not even one row fits.")
+        )

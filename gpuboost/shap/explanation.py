@@ -1,0 +1,72 @@
+"""SHAP values together with the rows that they explain."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import arrays
+from gpuboost.data.table import Table
+from gpuboost.forest import Model
+
+_TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """For each row, `base_values` and the sum of `values` make the margin.
+
+    The fields are those of `shap.Explanation`. With one output, the axis of outputs is left out.
+    """
+
+    values: NDArray[np.float64]  # [row][feature][output]
+    base_values: NDArray[np.float64]  # [row][output]
+    data: NDArray[np.float64]  # [row][feature], as the model sees it; NaN is missing
+    display_data: NDArray[np.object_] | None  # as people do, if there are categories or times
+    feature_names: list[str]
+    output_names: list[str] | None
+
+    @classmethod
+    def of(cls, model: Model, table: Table, contributions: Any) -> "Explanation":
+        """`contributions` is [row][output][feature], with the base value last."""
+        found = arrays.to_host(contributions).swapaxes(1, 2)
+        outputs = None
+        if model.n_outputs == 1:
+            found = found[..., 0]
+        else:
+            labels = range(model.n_outputs) if model.classes is None else model.classes.tolist()
+            outputs = list(map(str, labels))
+        names = model.feature_names or table.names or [f"f{i}" for i in range(model.n_features)]
+        return cls(found[:, :-1], found[:, -1], *_data_of(model, table), list(names), outputs)
+
+    def for_shap(self) -> Any:
+        """As a `shap.Explanation` if that package is installed, for its plots take no other."""
+        return import_module("shap").Explanation(**vars(self)) if find_spec("shap") else self
+
+
+def _data_of(model: Model, table: Table) -> tuple[NDArray[np.float64], NDArray[np.object_] | None]:
+    """A frame's category counts as its place among the model's, so that all frames agree."""
+    data = table.columns(slice(None), slice(None)).astype(np.float64, copy=False).T
+    special = {*model.categorical, *table.levels, *table.times}
+    if not special:
+        return data, None
+    shown = data.astype(object)
+    for feature in special:
+        rows = np.flatnonzero(~np.isnan(data[:, feature]))
+        values, shown[:, feature] = data[rows, feature], None
+        if feature in table.times:
+            times = (values * 1e6).round().astype(np.int64).view(_TIME_TYPES[table.times[feature]])
+            shown[rows, feature] = times.astype(object)
+        elif (levels := table.levels.get(feature)) is None:
+            shown[rows, feature] = [int(x) if x.is_integer() else x for x in values.tolist()]
+        else:
+            own = [each for each in model.forest.encodings if each.feature == feature]
+            known = dict.fromkeys(category for each in own for category in each.categories)
+            places: dict[Any, int] = {category: place for place, category in enumerate(known)}
+            codes = values.astype(np.intp)
+            shown[rows, feature] = np.array(levels, object)[codes]
+            data[rows, feature] = np.array([places.get(each, np.nan) for each in levels])[codes]
+    return data, shown
