@@ -14,6 +14,14 @@ from gpuboost.training import cv, train
 
 if TYPE_CHECKING:
     from gpuboost.estimators import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
+    from gpuboost.plots import (
+        plot_dependence,
+        plot_importance,
+        plot_learning_curves,
+        plot_summary,
+        plot_tree,
+        plot_waterfall,
+    )
     from gpuboost.sklearn import (
         XGBClassifier,
         XGBModel,
@@ -44,6 +52,12 @@ __all__ = [
     "from_loss",
     "get_config",
     "on_device",
+    "plot_dependence",
+    "plot_importance",
+    "plot_learning_curves",
+    "plot_summary",
+    "plot_tree",
+    "plot_waterfall",
     "set_config",
     "train",
 ]
@@ -54,12 +68,12 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    """Loads the estimators on first use, because scikit-learn is slow to import."""
+    """Loads estimators and pictures on first use, as scikit-learn and matplotlib import slowly."""
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
     if name == "sklearn":
         return import_module("gpuboost.sklearn")
     if name in __all__:
-        module = "sklearn" if name.startswith("XGB") else "estimators"
+        module = {"XGB": "sklearn", "GPU": "estimators"}.get(name[:3], "plots")
         return getattr(import_module(f"gpuboost.{module}"), name)
     raise AttributeError(f"module 'gpuboost' has no attribute {name!r}")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpuboost import classification
 from gpuboost.forest import Model
+from gpuboost.inspection.words import output_names
 
 
 def columns_of(model: Model, predicted: NDArray[np.float64]) -> dict[str, Any]:
@@ -15,10 +16,10 @@ def columns_of(model: Model, predicted: NDArray[np.float64]) -> dict[str, Any]:
     objective = model.params["objective"]
     is_classifier = objective != "reg:logistic" and classification.can_classify(objective)
     if model.classes is None and not is_classifier:
-        return _each_output("prediction", predicted, _output_names(model))
+        return _each_output("prediction", predicted, output_names(model))
     p = classification.probabilities(model, predicted)
     if classification.is_multilabel(model):
-        names = _output_names(model)
+        names = output_names(model)
         columns = _each_output("prediction", (p > 0.5).astype(np.int64), names)
     else:
         classes = pa.array(classification.classes_of(model))
@@ -28,11 +29,6 @@ def columns_of(model: Model, predicted: NDArray[np.float64]) -> dict[str, Any]:
     return (
         columns if objective == "binary:hinge" else columns | _each_output("probability", p, names)
     )
-
-
-def _output_names(model: Model) -> list[Any]:
-    is_quantile = model.params["objective"] == "reg:quantileerror"
-    return list(model.params["quantile_alpha"] if is_quantile else range(model.n_outputs))
 
 
 def _each_output(stem: str, values: NDArray[Any], names: list[Any]) -> dict[str, Any]:

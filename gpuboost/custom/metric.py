@@ -33,7 +33,7 @@ def custom_metric(
     def connect(targets: Targets, objective: Objective) -> Caller:
         return Caller(function, matrix, rows, targets, None if raw else objective)
 
-    return own_metric(function) or _OnHost(name_of(function), _maximizes(function), connect)
+    return own_metric(function) or _OnHost(name_of(function), maximizes(function), connect)
 
 
 def own_metric(function: Function | None) -> Metric | None:
@@ -58,7 +58,7 @@ def own_metric(function: Function | None) -> Metric | None:
     return _OnHost("loss", False, connect, is_named=True)
 
 
-def _maximizes(function: Function) -> bool | None:
+def maximizes(function: Function) -> bool | None:
     """Known only for scikit-learn's own metrics, whose names tell."""
     while inner := getattr(function, "__wrapped__", None) or getattr(function, "func", None):
         function = inner

@@ -22,6 +22,15 @@ def feature_names(model: Model) -> list[str]:
     return model.feature_names or [f"f{i}" for i in range(model.n_features)]
 
 
+def output_names(model: Model) -> list[str]:
+    """The labels of many classes, the levels of quantiles, or else numbers from 0."""
+    if model.params["objective"] == "reg:quantileerror":
+        return list(map(str, model.params["quantile_alpha"]))
+    if model.classes is not None and len(model.classes) == model.n_outputs:
+        return list(map(str, model.classes.tolist()))
+    return list(map(str, range(model.n_outputs)))
+
+
 def visible(text: str) -> str:
     """With escapes such as \\n for the characters that would break a line or steer a terminal."""
     return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text)

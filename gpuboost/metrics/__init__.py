@@ -10,7 +10,7 @@ from gpuboost.params import unknown
 
 METRICS = {each.name: each for each in (*pointwise.METRICS, *ordered.METRICS)}
 
-__all__ = ["METRICS", "Metric", "find_metrics"]
+__all__ = ["METRICS", "Metric", "find_metrics", "stem_of"]
 
 
 def find_metrics(names: list[str] | None, objective: Objective, params: Params) -> list[Metric]:
@@ -20,8 +20,13 @@ def find_metrics(names: list[str] | None, objective: Objective, params: Params) 
     return [_find_metric(name, objective) for name in names or ()]
 
 
+def stem_of(name: str) -> str:
+    """A metric's name without its argument, such as "@10-"."""
+    return re.sub(r"@.*|-$", "", name)
+
+
 def _find_metric(name: str, objective: Objective) -> Metric:
-    stem = re.sub(r"@.*|-$", "", name)
+    stem = stem_of(name)
     fitting = [each.name for each in METRICS.values() if each.suits(objective)]
     if stem not in METRICS:
         raise unknown("metric", stem, fitting)

@@ -1,0 +1,138 @@
+"""Scores round by round, with the best round marked."""
+
+import warnings
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from gpuboost.custom.metric import maximizes
+from gpuboost.metrics import METRICS, stem_of
+from gpuboost.params import unknown
+from gpuboost.plots import style
+from gpuboost.plots.lettering import brief, number
+
+
+class _Curve(NamedTuple):
+    scores: NDArray[np.float64]
+    spread: NDArray[np.float64] | None = None  # the standard deviation over folds
+
+
+_Curves = dict[str, dict[str, _Curve]]  # by set and metric
+
+
+def plot_learning_curves(
+    result: Any,
+    ax: Axes | None = None,
+    *,
+    metric: str | None = None,
+    data_name: str | None = None,
+    maximize: bool | None = None,
+) -> Axes:
+    """One metric on every evaluation set, with the best round marked. Rounds count from 0.
+
+    Args:
+        result: The `evals_result` of `train`, the table from `cv`, or a fitted estimator.
+        metric: By default the one that early stopping follows, which is the last.
+        data_name: The set whose best round is marked, with the same default.
+        maximize: Whether higher is better. Built-in metrics know; a custom one may need this.
+    """
+    is_estimator = hasattr(result, "evals_result")
+    curves = _read(result.evals_result() if is_estimator else result)
+    name = list(curves)[-1]
+    followed, first, best = list(curves[name])[-1], 0, None
+    if is_estimator and (stop := _early_stop(result, curves)):
+        name, followed, best = stop
+        first = result.best_iteration - best
+    elif is_estimator:  # it may have continued another model
+        first = result.get_booster().num_boosted_rounds() - len(curves[name][followed].scores)
+
+    data_name, metric = data_name or name, metric or followed
+    if data_name not in curves:
+        raise unknown("evaluation set", data_name, curves)
+    if metric not in curves[data_name]:
+        raise unknown("metric", metric, curves[data_name])
+    scores = curves[data_name][metric].scores
+    if best is None or (data_name, metric) != (name, followed) or maximize is not None:
+        best = _best(scores, metric, maximize)
+
+    ax = style.frame(ax)
+    shown = {name: metrics[metric] for name, metrics in curves.items() if metric in metrics}
+    lines = []
+    for curve, colour in zip(shown.values(), cycle(style.PALETTE)):
+        rounds = first + np.arange(len(curve.scores))
+        lines += ax.plot(rounds, curve.scores, color=colour, marker="o" * (len(rounds) == 1))
+        if curve.spread is not None:
+            band = curve.scores - curve.spread, curve.scores + curve.spread
+            ax.fill_between(rounds, *band, color=colour, alpha=0.18, linewidth=0)
+    names = list(map(brief, shown))
+    if best is not None:
+        colour = style.PALETTE[list(shown).index(data_name) % len(style.PALETTE)]
+        ax.axvline(first + best, color=style.GREY, linestyle=":", linewidth=1)
+        lines += ax.plot(first + best, scores[best], "o", color=colour, mec="white", ms=8)
+        names.append(f"best: {number(scores[best])} at round {first + best:,}")
+    style.legend(ax, lines, names)
+    ax.grid(axis="y")
+    style.plain_numbers(ax.yaxis)
+    style.plain_numbers(ax.xaxis, whole=True)
+    has_bands = any(curve.spread is not None for curve in shown.values())
+    note = "mean ± standard deviation over the folds" * has_bands
+    style.heading(ax, "Learning curves", note, "Round", brief(metric))
+    return ax
+
+
+def _read(result: Any) -> _Curves:
+    if not isinstance(result, Mapping) and not hasattr(result, "columns"):
+        raise TypeError(
+            "plot_learning_curves needs the evals_result of train, the table from cv or an "
+            f"estimator, but got {type(result)}. A Booster keeps no scores."
+        )
+    curves: _Curves = {}
+    for key, entry in result.items():
+        if isinstance(entry, Mapping):  # a callback's log under cv holds pairs
+            for metric, series in entry.items():
+                columns = np.array(series, float).T
+                curves.setdefault(key, {})[metric] = _Curve(*np.atleast_2d(columns))
+        elif str(key).endswith("-mean"):
+            name, _, metric = (stem := key.removesuffix("-mean")).partition("-")
+            pair = (np.array(each, float) for each in (entry, result[f"{stem}-std"]))
+            curves.setdefault(name, {})[metric] = _Curve(*pair)
+    if not curves:
+        raise ValueError(
+            "There are no scores to draw. Give fit an eval_set, or give train evals and "
+            "evals_result. A model that was loaded from a file has none."
+        )
+    return curves
+
+
+def _early_stop(estimator: Any, curves: _Curves) -> tuple[str, str, int] | None:
+    """The set, metric and place of the score that early stopping chose, whatever its settings."""
+    chosen = getattr(estimator, "best_score", np.nan)
+    for name, metrics in reversed(curves.items()):
+        for metric, curve in reversed(metrics.items()):
+            for place in np.flatnonzero(curve.scores == chosen):
+                return name, metric, int(place)
+    return None
+
+
+def _best(scores: NDArray[np.float64], metric: str, maximize: bool | None) -> int | None:
+    """The first of equals, as in early stopping."""
+    if maximize is None and (maximize := _maximizes(metric)) is None:
+        message = f"No best round is marked, since it is unknown whether a higher {metric!r} is"
+        warnings.warn(f"{message} better. Pass maximize=True or False.", stacklevel=3)
+    if maximize is None or np.isnan(scores).all():
+        return None
+    return int(np.nanargmax(scores if maximize else -scores))
+
+
+def _maximizes(metric: str) -> bool | None:
+    if stem_of(metric) in METRICS:
+        return METRICS[stem_of(metric)].maximize
+    if metric == "loss":  # of from_loss
+        return False
+    from sklearn import metrics
+
+    return maximizes(vars(metrics)[metric]) if metric in metrics.__all__ else None

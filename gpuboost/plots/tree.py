@@ -1,0 +1,216 @@
+"""One tree, as boxes that never overlap."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
+from matplotlib.text import Text
+from numpy.typing import NDArray
+
+from gpuboost.forest import Model
+from gpuboost.inspection.nodes import Node, describe
+from gpuboost.inspection.words import output_names, visible
+from gpuboost.plots import given, lettering, style
+from gpuboost.plots.lettering import SIZE, number, output_text, wrapped
+
+MOST_BOXES = 511
+_PAD, _GAP, _EDGE = 0.4, 7.0, 28.0  # in font sizes within a box; in points beside and below it
+
+
+class _Box(NamedTuple):
+    lines: list[str]
+    look: dict[str, Any]
+
+
+def plot_tree(
+    booster: Any,
+    tree_idx: int = 0,
+    ax: Axes | None = None,
+    *,
+    max_depth: int | None = 4,
+    node: int = 0,
+    rankdir: str | None = None,
+    with_stats: bool = False,
+    num_trees: int | None = None,
+) -> Axes:
+    """A tree's questions, and what each leaf adds to the margin.
+
+    Args:
+        booster: A Booster or an estimator.
+        tree_idx: Counts from 0. `num_trees` is XGBoost's older name for it.
+        max_depth: The levels of questions to draw; None for all. A dashed box stands for a
+            branch below, with the mean of its leaves.
+        node: The node to start from, such as one that a dashed box names.
+        rankdir: "TB" (the default) grows downwards, and "LR" to the right.
+        with_stats: Adds each node's number, gain and cover.
+    """
+    model = given.booster(booster).model
+    tree = tree_idx if num_trees is None else num_trees
+    rankdir = rankdir or "TB"
+    if rankdir not in ("TB", "LR"):
+        raise ValueError(f'rankdir must be "TB" or "LR", but is {rankdir!r}.')
+    nodes = describe(model, tree)
+    places, children = _choose(nodes, node, given.limit("max_depth", max_depth))
+    shown, leaves = [nodes[place] for place in places], _leaves_below(nodes)
+    largest = max(abs(each.value) for each in nodes if each.feature is None) or 1.0
+    boxes = []
+    for i, each in enumerate(shown):
+        is_crowded = rankdir == "TB" and each.depth + 1 == shown[-1].depth
+        if i in children:
+            boxes.append(_question(each, 19 if is_crowded else 28, with_stats))
+        else:
+            boxes.append(_ending(each, *leaves[places[i]], largest, with_stats))
+
+    is_down = rankdir == "TB"
+    sizes = np.array([(lettering.width(each), 1.25 * SIZE * len(each)) for each, _ in boxes])
+    sizes += 2 * _PAD * SIZE
+    breadths, lengths = sizes.T if is_down else sizes.T[::-1]
+    across = _spread(breadths + _GAP, children)
+    along, forks = _stack(lengths, [each.depth - shown[0].depth for each in shown])
+
+    def on_page(across: Any, along: Any) -> NDArray[np.float64]:
+        return np.column_stack([across, -along] if is_down else [along, -across])
+
+    centres = on_page(across, along)
+    low, high = (centres - sizes / 2).min(axis=0) - 4, (centres + sizes / 2).max(axis=0) + 4
+    width, height = (high - low) / 72
+    side = max(0.1, (5.2 - width) / 2)  # leaves room for the heading
+    ax = style.frame(ax, width, height, left=side, right=side, bottom=0.1)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.set_axis_off()
+
+    edges, rings, texts = [], [], []
+    for parent, pair in children.items():
+        for child in pair:
+            corners = np.array([along[parent], forks[parent], forks[parent], along[child]])
+            edges.append(on_page(across[[parent, parent, child, child]], corners))
+            if places[child] == shown[parent].missing:
+                rings.append(edges[-1][2])
+    ax.add_collection(LineCollection(edges, colors=style.GREY, linewidths=0.8, zorder=1))
+    ax.plot(*np.reshape(rings, (-1, 2)).T, "o", color=style.GREY, mfc="white", ms=4.5)
+    for child, answer, sign in zip(children.get(0, ()), ("yes", "no"), (-1, 1), strict=False):
+        ((x, y),) = on_page(across[child] + sign * 13, forks[0])
+        texts.append(ax.text(x, y, answer, ha="center", va="center", color=style.GREY))
+    for (lines, look), (x, y) in zip(boxes, centres, strict=True):
+        box = {"boxstyle": f"round,pad={_PAD}", "lw": 0.8} | look
+        text = ax.text(x, y, "", ha="center", va="center", color="#1a1a1a", bbox=box)
+        texts.append(lettering.write(text, "\n".join(lines)))
+    ax.add_artist(_Fitting(texts))
+
+    is_cut = any(each.feature is not None for i, each in enumerate(shown) if i not in children)
+    cut = f"cut at depth {shown[-1].depth} of {nodes[-1].depth}" * is_cut
+    note = style.note(f"yes goes {'left' if is_down else 'up'}", "missing values follow ○", cut)
+    style.heading(ax, _title(model, int(tree), node), note if children else "a single leaf")
+    return ax
+
+
+def _choose(
+    nodes: Sequence[Node], start: int, max_depth: int | None
+) -> tuple[list[int], dict[int, tuple[int, int]]]:
+    """The nodes to draw, in level order, and by position in that list their "yes" and "no"."""
+    places = [place for place, each in enumerate(nodes) if each.number == start]
+    if not places:
+        raise ValueError(f"This tree has no node {start!r}. Its {len(nodes):,} count from 0.")
+    end = nodes[places[0]].depth + (max_depth or len(nodes))
+    children = {}
+    for i, place in enumerate(places):  # which grows
+        if nodes[place].feature is not None and nodes[place].depth < end:
+            children[i] = len(places), len(places) + 1
+            places += [nodes[place].yes, nodes[place].no]
+        if len(places) > MOST_BOXES:
+            raise ValueError(
+                f"A picture holds at most {MOST_BOXES} nodes. Lower max_depth, and look further "
+                "down with node=."
+            )
+    return places, children
+
+
+def _leaves_below(nodes: Sequence[Node]) -> list[tuple[int, float]]:
+    """For each node their number, and the mean of their values by cover."""
+    leaves = [(1, node.value) for node in nodes]
+    for place, node in reversed(list(enumerate(nodes))):
+        if node.feature is not None:
+            (n_yes, yes), (n_no, no) = leaves[node.yes], leaves[node.no]
+            total = nodes[node.yes].cover + nodes[node.no].cover
+            share = nodes[node.yes].cover / total if total else 0.5
+            leaves[place] = n_yes + n_no, share * yes + (1 - share) * no
+    return leaves
+
+
+def _question(node: Node, columns: int, with_stats: bool) -> _Box:
+    lines = [visible(node.question)]
+    if lettering.columns(lines[0]) > columns:
+        lines = wrapped(node.feature or "", columns, 3) + wrapped(node.condition, columns, 5)
+    stats = [f"node {node.number}", f"gain {number(node.gain)}", f"cover {number(node.cover)}"]
+    return _Box(lines + stats * with_stats, {"fc": "white", "ec": style.GREY})
+
+
+def _ending(node: Node, n_leaves: int, value: float, largest: float, with_stats: bool) -> _Box:
+    """A leaf, or a branch that was cut off."""
+    ink = np.array(to_rgb(style.RED if value > 0 else style.BLUE))
+    look = {"fc": 1 - (0.06 + 0.5 * abs(value) / largest) * (1 - ink), "ec": "none"}
+    lines, name = [number(value, "+", 3)], f"node {node.number}"
+    if n_leaves > 1:
+        lines, look = (
+            [f"≈{lines[0]}", f"{n_leaves:,} leaves"],
+            look | {"ec": style.GREY, "ls": "--"},
+        )
+    lines += [name] * (with_stats or n_leaves > 1) + [f"cover {number(node.cover)}"] * with_stats
+    return _Box(lines, look)
+
+
+def _spread(breadths: NDArray[Any], children: dict[int, tuple[int, int]]) -> NDArray[np.float64]:
+    """Each box's middle. Siblings' subtrees stand as close as their outlines allow.
+
+    An outline holds, for each level of a subtree, how far it reaches on both sides of its root.
+    """
+    outlines = [np.array([[-each / 2, each / 2]]) for each in breadths]
+    middles, half_gaps = np.zeros(len(breadths)), {}
+    for parent, (first, second) in reversed(children.items()):
+        one, other = outlines[first], outlines[second]
+        shared = min(len(one), len(other))
+        half = half_gaps[parent] = (one[:shared, 1] - other[:shared, 0]).max() / 2
+        one, other = one - half, other + half
+        both = np.column_stack([one[:shared, 0], other[:shared, 1]])
+        outlines[parent] = np.vstack([outlines[parent], both, one[shared:], other[shared:]])
+    for parent, pair in children.items():
+        middles[list(pair)] = middles[parent] + half_gaps[parent] * np.array([-1, 1])
+    return middles
+
+
+def _stack(lengths: NDArray[Any], levels: list[int]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each box's middle along the tree's growth, and where its edges part."""
+    longest = np.zeros(max(levels) + 1)
+    np.maximum.at(longest, levels, lengths)
+    ends = np.cumsum(longest + _EDGE)
+    return (ends - longest - _EDGE)[levels] + lengths / 2, (ends - _EDGE / 2)[levels]
+
+
+def _title(model: Model, tree: int, node: int) -> str:
+    title = f"Tree {tree:,} of {len(model.forest):,}" + f", from node {node}" * (node != 0)
+    if model.n_outputs == 1:
+        return title
+    return f"{title}, for {output_text(output_names(model)[tree % model.n_outputs])}"
+
+
+class _Fitting(Artist):
+    """Data units are points at full size. This scales the text with them before each drawing."""
+
+    zorder = -1
+
+    def __init__(self, texts: Sequence[Text]) -> None:
+        super().__init__()
+        self._texts = texts
+        self.set_in_layout(False)
+        for text in texts:
+            text.set(fontsize=SIZE, in_layout=False, clip_on=True)
+
+    def draw(self, renderer: Any) -> None:
+        pixels = abs(np.diag(self.get_transform().get_matrix())[:2]).min()
+        size = SIZE * min(pixels / renderer.points_to_pixels(1), 1.5)
+        for text in self._texts:
+            text.set_fontsize(max(size, 1))
