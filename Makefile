@@ -6,7 +6,7 @@ PREPARE := $(PYTHON) -m scripts.environment
 RUN := .venv/bin/python -m
 RUN_WITH_PEERS := .venv-bench/bin/python -m
 
-.PHONY: help demo doctor test lint bench bench-quick bench-features bench-uses gpu-check
+.PHONY: help demo doctor test lint notebooks bench bench-quick bench-features bench-uses gpu-check
 .NOTPARALLEL: # the targets share an environment
 
 help: ## List the targets
@@ -29,6 +29,10 @@ lint: ## Check style and types
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) mypy
+
+notebooks: ## Run the notebooks; ARGS=--store keeps the new outputs
+	@$(PREPARE) notebooks
+	$(RUN) scripts.notebooks $(ARGS)
 
 bench: ## Time whole fits beside XGBoost, LightGBM, CatBoost and bonsai-gbt
 	@$(PREPARE) bench

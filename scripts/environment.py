@@ -34,6 +34,8 @@ def prepare(target: str) -> Path:
     extras = {cuda} if cuda else set()
     if target != "demo":
         extras.add(target)
+    if target == "test":
+        extras.add("notebooks")  # which the tests need too; this saves `make notebooks` a build
     if target == "test" and not cuda and sys.platform == "linux":
         extras.add("cuda13")  # NVRTC compiles the kernels without a GPU
     if with_peers:

@@ -1,49 +1,72 @@
-"""Runs the notebooks, and the progress bar, in a real Jupyter kernel."""
+"""The stored notebooks, their runner, and the progress bar in a real Jupyter kernel.
+
+`make notebooks` runs the notebooks themselves, whose asserts check what their text claims.
+"""
 
 import json
 import re
-import sys
-from pathlib import Path
 
 import pytest
 
-nbclient = pytest.importorskip("nbclient")
-nbformat = pytest.importorskip("nbformat")
+pytest.importorskip("nbclient")
 
-NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+import nbformat
+from nbclient.exceptions import CellTimeoutError
+
+from scripts.notebooks import NOTEBOOKS, execute, main
 
 
-@pytest.fixture
-def execute(tmp_path, monkeypatch):
-    """Runs a notebook on this Python, whatever kernels the user has registered."""
-    kernel = tmp_path / "kernels/under-test/kernel.json"
+@pytest.fixture(autouse=True)
+def own_jupyter_settings(tmp_path, monkeypatch):
+    """A user's own `python3` kernel, which can't start, must not be the one that runs."""
+    kernel = tmp_path / "kernels/python3/kernel.json"
     kernel.parent.mkdir(parents=True)
-    start = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    kernel.write_text(json.dumps({"argv": start, "display_name": "Test", "language": "python"}))
+    kernel.write_text(
+        json.dumps({"argv": ["false"], "display_name": "Other", "language": "python"})
+    )
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    return lambda notebook: nbclient.execute(notebook, cwd=str(tmp_path), kernel_name="under-test")
 
 
-def test_the_quickstart_runs(execute):
-    notebook = execute(nbformat.read(NOTEBOOKS / "quickstart.ipynb", as_version=4))
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    printed = "".join(output.get("text", "") for output in outputs)
-    accuracies = [float(each) for each in re.findall(r"accuracy ([\d.]+)", printed)]
-    assert len(accuracies) == 2 and min(accuracies) > 0.92
-    assert int(re.search(r"best round (\d+)", printed)[1]) < 900
-    assert "same probabilities: True" in printed
+def notebook_of(*sources):
+    return nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
 
 
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.name)
-def test_a_notebook_is_stored_as_run_and_free_of_machine_paths(path):
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
+def test_a_notebook_is_stored_as_run_and_free_of_noise(path):
     cells = nbformat.read(path, as_version=4).cells
-    assert all(cell.execution_count for cell in cells if cell.cell_type == "code")
-    assert not re.search(r"/(home|root|tmp|Users)/|site-packages", path.read_text("utf-8"))
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    outputs = [output for cell in code for output in cell.outputs]
+    assert [each for each in outputs if each.get("name") == "stderr" or "traceback" in each] == []
+    pictures = [output.get("data", {}).pop("image/png", "") for output in outputs]
+    assert max(map(len, pictures)) < 200_000
+    assert not re.search(r"/(home|root|tmp|Users)/|site-packages| at 0x", json.dumps(cells))
+    targets = re.findall(r"\]\((?!http)([\w./-]+)", "".join(cell.source for cell in cells))
+    assert [target for target in targets if not (path.parent / target).exists()] == []
 
 
-def test_a_long_fit_updates_one_output_without_widgets(execute):
+def test_outputs_are_stored_only_on_request_and_only_if_the_notebook_passed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bad, good = tmp_path / "bad.ipynb", tmp_path / "good.ipynb"
+    nbformat.write(notebook_of("print(1)", "1 / 0"), bad)
+    nbformat.write(notebook_of("open('litter', 'w').write('abc')"), good)
+    before = bad.read_bytes(), good.read_bytes()
+    assert main([str(good)]) == 0
+    assert good.read_bytes() == before[1]
+    assert main(["--store", str(bad), str(good)]) == 1
+    assert bad.read_bytes() == before[0]
+    assert nbformat.read(good, as_version=4).cells[0].outputs[0].data["text/plain"] == "3"
+    assert not (tmp_path / "litter").exists()
+
+
+def test_a_notebook_that_overruns_is_stopped():
+    with pytest.raises(CellTimeoutError):
+        execute(notebook_of("import time; time.sleep(600)"), seconds=0)
+
+
+def test_a_long_fit_updates_one_output_without_widgets():
     set_up = """
 import sys, numpy as np, gpuboost as gb
 from gpuboost.training import progress
@@ -51,9 +74,9 @@ sys.modules["ipywidgets"] = None
 data = gb.DMatrix(np.arange(100.0)[:, None], np.arange(100.0))
 """
     fit = 'gb.train({"device": "cpu"}, data, 5, [(data, "<b>valid")]);'
-    sources = [set_up, *(f"progress.QUIET_SECONDS = {quiet}\n{fit}" for quiet in (1e9, 0))]
-    cells = [nbformat.v4.new_code_cell(source) for source in sources]
-    _, short, long = execute(nbformat.v4.new_notebook(cells=cells)).cells
+    fits = (f"progress.QUIET_SECONDS = {quiet}\n{fit}" for quiet in (1e9, 0))
+    execute(notebook := notebook_of(set_up, *fits))
+    _, short, long = notebook.cells
     assert short.outputs == []
     (bar,) = long.outputs
     assert re.search(r"5/5 .*&lt;b&gt;valid-rmse \d.*took", bar.data["text/html"])
