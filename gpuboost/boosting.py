@@ -13,6 +13,7 @@ from gpuboost.data.bins import Bins
 from gpuboost.data.labels import Labelled
 from gpuboost.forest import Forest
 from gpuboost.growth.grower import Grower
+from gpuboost.growth.regrown import Regrown
 from gpuboost.metrics import Metric, find_metrics
 from gpuboost.metrics.base import Scorer
 from gpuboost.objectives import Objective, find_objective
@@ -76,8 +77,9 @@ class Boosting:
             for targets, own_metrics in zip(scored, metrics, strict=True)
             for metric in own_metrics
         ]
+        self._gradients = objective.gradients(self._train, self.params, grower.gh, counters)
         self.steps = [
-            *objective.gradients(self._train, self.params, grower.gh, counters),
+            *self._gradients,
             *grower.grow(),
             *(grower.add_to_margins(rows, targets.margins) for rows, targets in self.walked),
             *(step for scorer in self._scorers for step in scorer.steps),
@@ -111,6 +113,11 @@ class Boosting:
         forest = self.store.collect()
         series = [scorer.collect(n_rounds) for scorer in self._scorers]
         return forest, [[scores[i] for scores in series] for i in range(n_rounds)]
+
+    def regrow(self, tree: int) -> Regrown:
+        """In place of the next round, grows one of its trees. This ends the fit."""
+        self._backend.record_steps(self._gradients)(1)
+        return self._grower.regrow(tree)
 
     def training_score(self, metric: Metric) -> Any:
         """Of the training rows as they stand. The metric must be the same in every call."""

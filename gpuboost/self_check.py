@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost import params as parameters
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, abi
 from gpuboost.boosting import Boosting
 from gpuboost.custom import custom_objective
 from gpuboost.data.bins import bin_with
@@ -63,8 +63,18 @@ def _of_growth(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     yield from _fit(backend, "sampled", real, max_bin=400, **drawn)
     limits = {"monotone_constraints": [1, 0, 0, -1, 0], "interaction_constraints": [[0, 3], [3, 4]]}
     yield from _fit(backend, "limited", real, max_leaves=3, grow_policy="lossguide", **limits)
+    yield from _of_candidates(backend, real, **limits)
     codes = np.column_stack([np.floor(X[:, 0]) + 9, np.floor(y.clip(-2, 2) * 90) + 200, X[:, 3]])
     yield from _fit(backend, "categories", DMatrix(codes, y, feature_types=["c", "c", "q"]))
+
+
+def _of_candidates(backend: Backend, matrix: DMatrix, **given: Any) -> Evidence:
+    data = matrix.own_bins(backend, 256, 1), matrix.labelled("candidates")
+    regrown = Boosting(backend, parameters.parse({"max_depth": 2} | given), data, []).regrow(0)
+    offers = np.zeros(matrix.num_row(), abi.dtype("Offer"))
+    offers["left"]["g"], offers["left"]["h"] = regrown.g.cumsum(), regrown.h.cumsum()
+    path, sums = regrown.path_to(2), offers["left"][-1].item()
+    yield "candidates", b"".join(regrown.judge(path, sums, i, offers).tobytes() for i in (0, 3))
 
 
 def _of_rounding(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:

@@ -33,6 +33,12 @@ __device__ inline void write_split(const Grower& s, const Tree& tree, int at, Ca
   s.forest.routes[at] = route;
 }
 
+// The bounds of the left child (side 0) or the right one (1) of a split with this direction.
+__device__ inline Bounds narrowed(Bounds bounds, int direction, int side, double middle) {
+  const int lean = side ? direction : -direction;
+  return {lean > 0 ? middle : bounds.low, lean < 0 ? middle : bounds.high};
+}
+
 // A monotone split keeps its two sides apart, at the mean of their weights.
 __device__ inline Fork fork_of(const Grower& s, const Branch& branch, const Candidate& best) {
   const Rule& rule = s.trees[branch.tree].rule;
@@ -43,8 +49,8 @@ __device__ inline Fork fork_of(const Grower& s, const Branch& branch, const Cand
   const int direction = parts_missing ? 0 : s.columns[best.column].direction;
   if (direction == 0) return fork;
   const double middle = (node_weight(best.left, rule, branch.bounds) + node_weight(right, rule, branch.bounds)) / 2;
-  if (direction > 0) fork.left_bounds.high = fork.right_bounds.low = middle;
-  else fork.left_bounds.low = fork.right_bounds.high = middle;
+  fork.left_bounds = narrowed(branch.bounds, direction, 0, middle);
+  fork.right_bounds = narrowed(branch.bounds, direction, 1, middle);
   return fork;
 }
 

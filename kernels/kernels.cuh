@@ -30,6 +30,7 @@
 #include "few_values.cu"
 #include "evaluate.cu"
 #include "choose.cu"
+#include "judge.cu"
 #include "rounds.cu"
 #include "predict.cu"
 #include "links.cu"

@@ -12,6 +12,7 @@ from gpuboost.data.bins import Bins, copy_launch
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.growth.budget import Budget
 from gpuboost.growth.lists import ColumnLists
+from gpuboost.growth.regrown import Regrown
 from gpuboost.growth.sampling import RowDraws, State, feature_counts
 from gpuboost.growth.store import NodeStore
 
@@ -110,22 +111,31 @@ class Grower:
             trees, roots = self._trees[first : first + size], self._roots[first : first + size]
             gh, count = self._draws.pairs(first), trees.size
             if not takes_turns:
-                yield from self._batch(gh, trees, roots)
+                yield from self._batch(self._state_of(gh, trees, roots))
                 continue
             if count not in made:
-                made[count] = list(self._batch(gh, own_trees[:count], own_roots))
+                made[count] = list(self._batch(self._state_of(gh, own_trees[:count], own_roots)))
             yield copy_launch(backend, trees, own_trees)
             yield from made[count]
             yield copy_launch(backend, own_roots[:count], roots)
 
-    def _batch(self, gh: Buffer, trees: Buffer, roots: Buffer) -> Iterator[Launch]:
+    def regrow(self, tree: int) -> Regrown:
+        """Grows just this tree of the round, with eta = 1. It is the same as among the others."""
+        self.set_learning_rate(self._trees.size // self._n_outputs)
+        state = self._state_of(self._draws.pairs(tree), self._trees[tree:][:1], self._roots)
+        self._backend.run(*self._batch(state))
+        return Regrown(self._backend, self._bins, state, self.store)
+
+    def _state_of(self, gh: Buffer, trees: Buffer, roots: Buffer) -> State:
         own = {"gh": gh, "trees": trees, "roots": roots, "n_trees": trees.size}
-        state = abi.Packed("Grower", self._state | own)
+        return abi.Packed("Grower", self._state | own)
+
+    def _batch(self, state: State) -> Iterator[Launch]:
         yield from self._draws.launches(state)
-        yield from self._quantise(state, trees.size)
+        yield from self._quantise(state, state["n_trees"])
         yield from self._lists.launches(self._backend, state)
         for depth in range(len(self._budget.levels)):
-            yield from self._level(state, trees.size, depth)
+            yield from self._level(state, state["n_trees"], depth)
 
     def _quantise(self, state: State, n_trees: int) -> Iterator[Launch]:
         backend, stride, exponents = self._backend, self._bins.stride, self._exponents

@@ -74,7 +74,7 @@ def choose_columns(
     return values, numeric & ~(has_few & is_worth_it)
 
 
-def _rounded_columns(bins: Bins, params: Mapping[str, Any]) -> NDArray[np.uint8]:
+def rounded_columns(bins: Bins, params: Mapping[str, Any]) -> NDArray[np.uint8]:
     """Where hist's quantiles need no float64, approx's do without it too, and so they export."""
     edges = bins.columns.edges[:, 1:]
     fits = (np.isnan(edges) | rounding.are_boundaries(edges)).all(axis=1)
@@ -87,7 +87,7 @@ def _sort_columns(
 ) -> dict[str, Buffer]:
     """These columns' rows in order of value, and their numbers of distinct values."""
     numeric = backend.upload(which.astype(np.int32))
-    is_rounded = backend.upload(_rounded_columns(bins, params))
+    is_rounded = backend.upload(rounded_columns(bins, params))
     results = {
         "order": backend.empty(len(bins.columns) * bins.stride, "Entry"),
         "n_distinct": backend.zeros(len(bins.columns), "int"),

@@ -133,9 +133,9 @@ class Plan:
             return sorted_search.with_values(backend, bins, matrix.table)
         return matrix.own_bins(backend, params["max_bin"], params["n_jobs"])
 
-    def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
-        """`bins` are the training matrix's."""
-        train, earlier, schema = self._train, self._earlier, self._schema
+    def boosting(self, backend: Backend, bins: Bins) -> Boosting:
+        """Ready for its first round. `bins` are the training matrix's."""
+        train, earlier = self._train, self._earlier
         binned = {train.matrix: bins}
         for given, matrix in list(self._matched.items())[1:]:
             own = matrix.bins_like(backend, bins.columns)
@@ -151,6 +151,16 @@ class Plan:
             [self._metrics + self._custom_metrics[i : i + 1] for i in range(len(self._evals))],
             None if earlier is None else earlier.base_margins,
         )
+        if earlier is not None:
+            predictor, matrices = Predictor(earlier), self._matched.values()
+            for matrix, (rows, targets) in zip(matrices, boosting.walked, strict=True):
+                predictor.add_to_margins(backend, matrix.table, targets.margins, rows)
+            boosting.store.start_at(earlier.n_rounds)
+        return boosting
+
+    def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
+        train, earlier, schema = self._train, self._earlier, self._schema
+        boosting = self.boosting(backend, bins)
         model = Model(
             {name: boosting.params[name] for name in parameters.IN_MODEL},
             schema.n_features,
@@ -166,10 +176,6 @@ class Plan:
             sparse=self._matched[train.matrix].table.with_absent_zeros(),
         )
         if earlier is not None:
-            predictor, matrices = Predictor(earlier), self._matched.values()
-            for matrix, (rows, targets) in zip(matrices, boosting.walked, strict=True):
-                predictor.add_to_margins(backend, matrix.table, targets.margins, rows)
-            boosting.store.start_at(earlier.n_rounds)
             model = continuing.model_for(earlier, model)
         settings = {name: each for name, each in self._given.items() if name not in model.params}
         return GrowingBooster(boosting, model, history, settings)

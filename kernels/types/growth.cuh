@@ -9,6 +9,7 @@ constexpr int kHistogramBytes = 65536;  // dynamic shared memory of build_histog
 
 enum Method { kHist, kExact, kApprox, kLocal };
 enum Missing { kMissingRight, kMissingLeft, kMissingUnseen };
+enum Bar { kUnbarred, kUndrawn, kUnpartnered, kTooLight, kWrongWay, kTooMany };
 enum Test { kByBin, kBySet, kByValue };
 
 // Sums of fixed-point g and h. They stay below 2^51, so float64 holds and adds them exactly.
@@ -91,6 +92,14 @@ struct Candidate {
   Sums left;
   double threshold;
   int column, bin, missing, test;
+};
+
+// A split that the host asks about. It sets `left` and `parts_missing`.
+struct Offer {
+  Sums left;
+  double score, gain;
+  int parts_missing;  // from all the values
+  int bar;
 };
 
 // A node of the level being searched. It owns rows[begin, end).

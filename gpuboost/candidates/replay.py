@@ -1,0 +1,56 @@
+"""Grows one of a model's trees again, as continued training would, and checks the result."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpuboost import params as parameters
+from gpuboost.devices import open_backend
+from gpuboost.forest import Model
+from gpuboost.growth.regrown import Regrown
+from gpuboost.matrix import DMatrix
+from gpuboost.training.plan import Function, Plan, whole
+
+_DECIDED = ("feature", "threshold", "missing_left", "gain", "cover")
+_IF_IMPORTED = (
+    "This model is from XGBoost's file, and only trees that gpuboost has since added to it can be "
+    "explained. "
+)
+_NEEDS = (
+    "Pass the data that this tree was trained on, with the same rows in the same order, and the "
+    "same labels, weights, base_margin and groups. Pass any custom objective as obj, and as params "
+    "any parameter that was changed when training continued. A slice must start at round 0."
+)
+
+
+@contextmanager
+def replayed(
+    model: Model, tree: int, dtrain: DMatrix, obj: Function | None, given: Mapping[str, Any]
+) -> Iterator[tuple[Regrown, dict[str, Any]]]:
+    """The tree and its parameters. `given` replace the model's, and say where to run."""
+    n_rounds, within = divmod(tree, model.trees_per_round)
+    earlier = model.rounds(slice(n_rounds))
+    quiet = {"eval_metric": [], "disable_default_eval_metric": True}
+    plan = Plan(parameters.parse(given) | quiet, whole(dtrain), {}, obj, earlier=earlier)
+    chosen = plan.params
+    with open_backend(chosen["device"], chosen["n_jobs"], dtrain.table.device) as backend:
+        boosting = plan.boosting(backend, plan.bin(backend))
+        regrown = boosting.regrow(within)
+        stored = model.forest.take(np.array([tree])).nodes
+        eta = chosen["learning_rate"] / chosen["num_parallel_tree"]
+        if not _are_alike(stored, regrown.forest.nodes, eta):
+            raise ValueError(
+                f"Growing tree {tree} again gave a different tree, so its candidates are unknown. "
+                + (_IF_IMPORTED if model.absent_is_missing else "")
+                + _NEEDS
+            )
+        yield regrown, boosting.params
+
+
+def _are_alike(stored: Any, regrown: Any, eta: float) -> bool:
+    """A schedule may have changed eta, so values count only where there is no gain to compare."""
+    if len(stored) == len(regrown) == 1 and stored["value"][0] != eta * regrown["value"][0]:
+        return False
+    return all(np.array_equal(stored[name], regrown[name], equal_nan=True) for name in _DECIDED)
