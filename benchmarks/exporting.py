@@ -31,7 +31,7 @@ def _trained(n_trees: int, n_strings: int) -> gb.Booster:
     return gb.train({"eta": 0.03, "verbosity": 0}, gb.DMatrix(X, y), n_trees)
 
 
-def _models(n_trees: float, n_strings: int, folder: Path) -> tuple[gb.Booster, xgboost.Booster]:
+def models(n_trees: float, n_strings: int, folder: Path) -> tuple[gb.Booster, xgboost.Booster]:
     ours = _trained(max(1, int(n_trees)), n_strings)
     ours.to_xgboost(folder / "ours.json")
     return ours, xgboost.Booster(model_file=folder / "ours.json")
@@ -39,7 +39,7 @@ def _models(n_trees: float, n_strings: int, folder: Path) -> tuple[gb.Booster, x
 
 def _to_json(n_trees: int, n_strings: int) -> Callable[[float, Path], Pair]:
     def prepare(scale: float, folder: Path) -> Pair:
-        ours, theirs = _models(n_trees * scale, n_strings, folder)
+        ours, theirs = models(n_trees * scale, n_strings, folder)
         return (
             lambda: ours.to_xgboost(folder / "ours.json"),
             lambda: theirs.save_model(folder / "theirs.json"),
@@ -52,7 +52,7 @@ def _to_onnx(scale: float, folder: Path) -> Pair:
     from onnxmltools import convert_xgboost
     from onnxmltools.convert.common.data_types import FloatTensorType
 
-    ours, theirs = _models(1000 * scale, 0, folder)
+    ours, theirs = models(1000 * scale, 0, folder)
 
     def convert() -> None:
         graph = convert_xgboost(theirs, initial_types=[("X", FloatTensorType([None, N_FEATURES]))])

@@ -10,6 +10,7 @@ from gpuboost import params as parameters
 from gpuboost.devices import open_backend
 from gpuboost.forest import Model
 from gpuboost.growth.regrown import Regrown
+from gpuboost.inspection.nodes import one_tree, place_of_tree
 from gpuboost.matrix import DMatrix
 from gpuboost.training.plan import Function, Plan, whole
 
@@ -30,7 +31,7 @@ def replayed(
     model: Model, tree: int, dtrain: DMatrix, obj: Function | None, given: Mapping[str, Any]
 ) -> Iterator[tuple[Regrown, dict[str, Any]]]:
     """The tree and its parameters. `given` replace the model's, and say where to run."""
-    n_rounds, within = divmod(tree, model.trees_per_round)
+    n_rounds, within = divmod(place_of_tree(model, tree), model.trees_per_round)
     earlier = model.rounds(slice(n_rounds))
     quiet = {"eval_metric": [], "disable_default_eval_metric": True}
     plan = Plan(parameters.parse(given) | quiet, whole(dtrain), {}, obj, earlier=earlier)
@@ -38,7 +39,7 @@ def replayed(
     with open_backend(chosen["device"], chosen["n_jobs"], dtrain.table.device) as backend:
         boosting = plan.boosting(backend, plan.bin(backend))
         regrown = boosting.regrow(within)
-        stored = model.forest.take(np.array([tree])).nodes
+        stored = one_tree(model, tree).nodes
         eta = chosen["learning_rate"] / chosen["num_parallel_tree"]
         if not _are_alike(stored, regrown.forest.nodes, eta):
             raise ValueError(

@@ -42,7 +42,7 @@ def candidate_splits(
     place = _place_of(model, tree, node)
     if per_feature is not None:
         per_feature = parameters.check("per_feature", per_feature, parameters.whole(1, 2**62))
-    with replayed(model, int(tree), dtrain, obj, given) as (regrown, params):
+    with replayed(model, tree, dtrain, obj, given) as (regrown, params):
         path = regrown.path_to(place)
         rows = regrown.rows_at(path)
         g, h = sums = float(regrown.g[rows].sum()), float(regrown.h[rows].sum())

@@ -248,6 +248,18 @@ class Estimator(Settings):
         """The `base_score` of each output."""
         return base_scores(self.get_booster().model)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted model's summary follows scikit-learn's diagram."""
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if hasattr(self, "booster_") and "text/html" in bundle:
+            bundle["text/html"] += self.booster_._repr_html_()
+        return bundle
+
+    def __rich__(self) -> Any:
+        from rich.pretty import Pretty
+
+        return self.booster_.__rich__() if hasattr(self, "booster_") else Pretty(self)
+
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         self.get_booster().save_model(fname)
 

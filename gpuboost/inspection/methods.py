@@ -1,12 +1,15 @@
 """The methods of a Booster that look inside its model."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TextIO
 
 from gpuboost import params as parameters
+from gpuboost.files import FilePath, write_atomically
 from gpuboost.forest import Model
-from gpuboost.inspection import importance
+from gpuboost.inspection import dumps, frames, importance, summary
+from gpuboost.inspection.nodes import all_trees
 from gpuboost.matrix import DMatrix
 from gpuboost.params import foreign
 
@@ -20,6 +23,21 @@ class Inspection(ABC):
     @abstractmethod
     def model(self) -> Model: ...
 
+    def _model_if_any(self) -> Model | None:
+        try:
+            return self.model
+        except ValueError:
+            return None
+
+    def __repr__(self) -> str:
+        return f"<{summary.headline(self._model_if_any())}>"
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self._model_if_any())
+
+    def __rich__(self) -> Any:
+        return summary.as_rich(self._model_if_any())
+
     def get_score(self, fmap: str = "", importance_type: str = "weight") -> dict[str, float]:
         """The importance of each feature that some split uses, by name.
 
@@ -32,6 +50,32 @@ class Inspection(ABC):
     def get_fscore(self, fmap: str = "") -> dict[str, float]:
         """The number of splits on each feature."""
         return self.get_score(fmap)
+
+    def get_dump(
+        self, fmap: str = "", with_stats: bool = False, dump_format: str = "text"
+    ) -> list[str]:
+        """Each tree as "text", "json" or "dot". `with_stats` adds gains and covers."""
+        foreign.refuse("fmap", fmap or None)
+        return dumps.dump(self.model, all_trees(self.model), with_stats, dump_format)
+
+    def dump_model(
+        self,
+        fout: FilePath | TextIO,
+        fmap: str = "",
+        with_stats: bool = False,
+        dump_format: str = "text",
+    ) -> None:
+        """Writes `get_dump` to a path or an open file. Unlike `save_model`, it can't be loaded."""
+        text = dumps.joined(self.get_dump(fmap, with_stats, dump_format), dump_format)
+        if isinstance(fout, str | os.PathLike):
+            write_atomically(fout, text.encode())
+        else:
+            fout.write(text)
+
+    def trees_to_dataframe(self, fmap: str = "") -> Any:
+        """A pandas frame with a row for each node. A leaf's Gain is its value."""
+        foreign.refuse("fmap", fmap or None)
+        return frames.trees_to_dataframe(self.model)
 
     def candidate_splits(
         self,

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,11 @@ class Questions:
 
     def __init__(self, forest: Forest, shortest: bool = False) -> None:
         nodes = self.nodes = forest.nodes
+        self._roots = forest.roots
         self.trees = np.repeat(np.arange(len(forest)), forest.sizes)
         self.numbers = forest.places if forest.numbers is None else forest.numbers  # pred_leaf's
         self.is_split = nodes["feature"] >= 0
-        self.left = nodes["left"] + forest.roots[self.trees]  # a leaf's is its root
+        self.left = nodes["left"] + self._roots[self.trees]  # a leaf's is its root
         at = np.flatnonzero(forest.has_set)
         is_yes_right = np.zeros(len(nodes), bool)
         is_yes_right[at], listed = _listed(forest, nodes["missing_left"][at], shortest)
@@ -38,18 +39,32 @@ class Questions:
         self.yes, self.no = self.left + is_yes_right, self.left + (self.is_split & ~is_yes_right)
         self.missing = self.left + (self.is_split & (nodes["missing_left"] == 0))
 
-    def levels(self) -> list[NDArray[np.int64]]:
-        """The nodes at each depth."""
-        levels = [np.flatnonzero(np.diff(self.trees, prepend=-1))]
-        while len(lefts := self.left[levels[-1][self.is_split[levels[-1]]]]):
-            levels.append(np.column_stack([lefts, lefts + 1]).ravel())
+    @cached_property
+    def _levels(self) -> list[NDArray[np.int64]]:
+        """The splits at each depth."""
+        levels, reached = [], self._roots
+        while len(splits := reached[self.is_split[reached]]):
+            levels.append(splits)
+            reached = np.append(self.left[splits], self.left[splits] + 1)
         return levels
 
     def depths(self) -> NDArray[np.int64]:
-        depths = np.empty(len(self.nodes), np.int64)
-        for depth, level in enumerate(self.levels()):
-            depths[level] = depth
+        depths = np.zeros(len(self.nodes), np.int64)
+        for depth, splits in enumerate(self._levels, 1):
+            depths[self.left[splits]] = depths[self.left[splits] + 1] = depth
         return depths
+
+    def depth_first(self) -> NDArray[np.int64]:
+        """The nodes in the order in which each is followed by its left subtree, then its right."""
+        sizes, turns = np.ones(len(self.nodes), np.int64), np.arange(len(self.nodes))
+        for splits in reversed(self._levels):
+            sizes[splits] += sizes[self.left[splits]] + sizes[self.left[splits] + 1]
+        for splits in self._levels:
+            left = self.left[splits]
+            turns[left], turns[left + 1] = turns[splits] + 1, turns[splits] + 1 + sizes[left]
+        order = np.empty_like(turns)
+        order[turns] = np.arange(len(turns))
+        return order
 
 
 def _listed(
@@ -104,11 +119,28 @@ class Node:
         return "" if self.feature is None else f"{self.feature} {self.condition}"
 
 
-def one_tree(model: Model, tree: int) -> Forest:
+def tree_order(model: Model) -> NDArray[np.int64]:
+    """The forest's trees by their numbers, which like pred_leaf keep an output's together."""
+    parallel = model.trees_per_round // model.n_outputs
+    return (
+        np.arange(len(model.forest)).reshape(-1, parallel, model.n_outputs).swapaxes(1, 2).ravel()
+    )
+
+
+def all_trees(model: Model) -> Forest:
+    is_in_order = model.n_outputs in (1, model.trees_per_round)
+    return model.forest if is_in_order else model.forest.take(tree_order(model))
+
+
+def place_of_tree(model: Model, tree: int) -> int:
     if not len(model.forest):
         raise ValueError("This model has no trees.")
     tree = parameters.check("The tree's number", tree, parameters.whole(0, len(model.forest) - 1))
-    return model.forest.take(np.array([tree]))
+    return int(tree_order(model)[tree])
+
+
+def one_tree(model: Model, tree: int) -> Forest:
+    return model.forest.take(np.array([place_of_tree(model, tree)]))
 
 
 def describe(model: Model, tree: int, brief: bool = True, most_categories: int = 4) -> list[Node]:

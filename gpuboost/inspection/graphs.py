@@ -1,0 +1,37 @@
+"""One tree for Graphviz to draw."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpuboost import extras
+from gpuboost.inspection.dumps import Style, Writer
+from gpuboost.inspection.nodes import one_tree
+
+
+def to_graphviz(
+    booster: Any,
+    *,
+    tree_idx: int = 0,
+    with_stats: bool = False,
+    yes_color: str | None = None,
+    no_color: str | None = None,
+    condition_node_params: Mapping[str, Any] | None = None,
+    leaf_node_params: Mapping[str, Any] | None = None,
+    num_trees: int | None = None,
+    **graph_attributes: Any,
+) -> Any:
+    """A `graphviz.Source` of a Booster's or an estimator's tree. This needs the package `graphviz`.
+
+    `num_trees` is XGBoost's older name for `tree_idx`. Further arguments, such as `rankdir="LR"`,
+    are attributes of the graph.
+    """
+    graphviz = extras.load("graphviz", "graphviz", "to_graphviz")
+    model = (booster.get_booster() if hasattr(booster, "get_booster") else booster).model
+    style = Style(
+        {name: value for name, value in graph_attributes.items() if value},
+        condition_node_params or {},
+        leaf_node_params or {},
+        *({"color": color} if color else {} for color in (yes_color, no_color)),
+    )
+    tree = one_tree(model, tree_idx if num_trees is None else num_trees)
+    return graphviz.Source(Writer(model, tree, with_stats).dot(style)[0])
