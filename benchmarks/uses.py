@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.fit import best_time
 
-GROUPS = ("inputs", "estimators", "reading", "commands", "importing", "exporting")
+GROUPS = ("inputs", "estimators", "reading", "commands", "importing", "exporting", "inspecting")
 _REPEAT_SECONDS = 1.5
 
 

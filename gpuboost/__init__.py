@@ -7,6 +7,7 @@ from gpuboost import callback, core
 from gpuboost.backend import DeviceError
 from gpuboost.booster import Booster
 from gpuboost.custom import from_loss, on_device
+from gpuboost.inspection.graphs import to_graphviz
 from gpuboost.matrix import DMatrix
 from gpuboost.params import config_context, get_config, set_config
 from gpuboost.quantile_matrix import QuantileDMatrix
@@ -59,6 +60,7 @@ __all__ = [
     "plot_tree",
     "plot_waterfall",
     "set_config",
+    "to_graphviz",
     "train",
 ]
 

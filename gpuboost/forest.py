@@ -179,6 +179,12 @@ class Model:
         return len(self.forest) // self.trees_per_round
 
     @property
+    def tree_order(self) -> NDArray[np.int64]:
+        """The trees as users and XGBoost number them, with an output's parallel trees together."""
+        shape = -1, self.trees_per_round // self.n_outputs, self.n_outputs
+        return np.arange(len(self.forest)).reshape(shape).swapaxes(1, 2).ravel()
+
+    @property
     def categorical(self) -> list[int]:
         """The positions of the categorical features."""
         return sorted({encoding.feature for encoding in self.forest.encodings})

@@ -174,6 +174,27 @@ def test_ranking_and_a_quantile_matrix():
     check_tree(gb.train(params, matrix, 3), matrix, 2)
 
 
+def test_trees_are_numbered_as_in_a_dump():
+    problem = Problem("multi:softprob")
+    matrix = gb.DMatrix(problem.X, problem.y)
+    booster = gb.train(problem.params | {"num_parallel_tree": 2, "subsample": 0.7}, matrix, 2)
+    for root in booster.trees_to_dataframe().query("Node == 0").itertuples():
+        assert booster.candidate_splits(matrix, root.Tree)["gain"][0] == root.Gain
+
+
+def test_estimators_take_the_data_as_fit_does():
+    problem = Problem("multi:softprob", weighted=True)
+    X, y, weights = problem.X, problem.y, problem.weights
+    for model, labels, arguments in [
+        (gb.GPUBoostClassifier(class_weight="balanced"), y.astype(str), {"sample_weight": weights}),
+        (gb.GPUBoostRegressor(objective=lambda y, z: (np.tanh(z - y), 1 + 0 * z)), y, {}),
+        (gb.GPUBoostRanker(), y, {"qid": np.arange(300) // 20}),
+    ]:
+        model.set_params(n_estimators=4, subsample=0.8, random_state=np.random.default_rng(0))
+        nodes = trees.each_tree(model.fit(X, labels, **arguments).booster_.model.forest)[3]
+        assert model.candidate_splits(X, labels, 3, 1, **arguments)["gain"][0] == nodes["gain"][1]
+
+
 def test_a_custom_objective_must_be_passed():
     problem = Problem()
     matrix = gb.DMatrix(problem.X, problem.y)

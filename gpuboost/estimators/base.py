@@ -14,8 +14,9 @@ from gpuboost import params as parameters
 from gpuboost.backend import arrays
 from gpuboost.booster import Booster, ModelSource
 from gpuboost.classification import Classified
+from gpuboost.custom.calling import Function
 from gpuboost.data.schema import Schema
-from gpuboost.data.table import read_like
+from gpuboost.data.table import Table, read_like
 from gpuboost.estimators.functions import ObjectiveAdapter
 from gpuboost.estimators.held_out import (
     Arguments,
@@ -155,7 +156,7 @@ class Estimator(Settings):
                 data,
                 self.get_num_boosting_rounds(),
                 [(each, f"validation_{i}") for i, each in enumerate(evals)],
-                obj=ObjectiveAdapter.of(self.objective) if callable(self.objective) else None,
+                obj=self._obj(),
                 custom_metric=self._metrics()[1],
                 early_stopping_rounds=self.early_stopping_rounds,
                 evals_result=scores,
@@ -181,10 +182,12 @@ class Estimator(Settings):
         self.n_features_in_ = booster.num_features()
         self._place_booster()
 
-    def _predict(self, X: Any, **options: Any) -> Any:
-        booster = self.get_booster()
-        schema = booster._schema(options.get("validate_features", True))
-        return booster.predict(read_like(X, self.missing, schema), **options)
+    def _read(self, X: Any, by_name: bool) -> Table:
+        return read_like(X, self.missing, self.get_booster()._schema(by_name))
+
+    def _predict(self, X: Any, validate_features: bool = True, **options: Any) -> Any:
+        table = self._read(X, validate_features)
+        return self.booster_.predict(table, validate_features=validate_features, **options)
 
     def predict(
         self,
@@ -207,6 +210,35 @@ class Estimator(Settings):
     def apply(self, X: Any, iteration_range: IterationRange = None) -> Any:
         """The number of the node that each row reaches in each tree."""
         return self._predict(X, pred_leaf=True, iteration_range=iteration_range)
+
+    def explain(self, X: Any, *, validate_features: bool = True, **options: Any) -> Any:
+        """SHAP values of the margins. The arguments are those of `Booster.explain`."""
+        table = self._read(X, validate_features)
+        return self.booster_.explain(table, validate_features=validate_features, **options)
+
+    def candidate_splits(
+        self,
+        X: Any,
+        y: Any,
+        tree: int = 0,
+        node: int = 0,
+        *,
+        per_feature: int | None = None,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        group: Any = None,
+        qid: Any = None,
+    ) -> Any:
+        """As `Booster.candidate_splits`, with the data as `fit` had it."""
+        booster = self.get_booster()
+        part = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
+        part |= {"group": group, "qid": qid}
+        self._prepare({"objective": booster.model.params["objective"]}, [part], booster.model)
+        data = Borrowed(**part, missing=self.missing, feature_types=self.feature_types)
+        return booster.candidate_splits(data, tree, node, per_feature=per_feature, obj=self._obj())
+
+    def _obj(self) -> Function | None:
+        return ObjectiveAdapter.of(self.objective) if callable(self.objective) else None
 
     def _host_score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
         """scikit-learn's metrics take no GPU arrays."""

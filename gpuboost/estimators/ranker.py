@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import narwhals
 
+from gpuboost.data.table import Table
 from gpuboost.estimators.base import Estimator, column_names
 from gpuboost.estimators.functions import QueryMetricAdapter
 from gpuboost.estimators.held_out import Arguments, evaluation_sets, validation_set
@@ -93,8 +94,8 @@ class GPUBoostRanker(Estimator):
         training = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         return self._fit(training | {"group": group, "qid": qid}, sets, verbose, xgb_model)
 
-    def _predict(self, X: Any, **options: Any) -> Any:
-        return super()._predict(_without_qid(X)[0], **options)
+    def _read(self, X: Any, by_name: bool) -> Table:
+        return super()._read(_without_qid(X)[0], by_name)
 
     def score(
         self, X: Any, y: Any, *, group: Any = None, qid: Any = None, sample_weight: Any = None

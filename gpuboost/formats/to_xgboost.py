@@ -43,7 +43,7 @@ def dumps(model: Model, strict: bool = True) -> bytes:
         warnings.warn(advice, stacklevel=3)
 
     per_round, n_outputs, n_trees = model.trees_per_round, model.n_outputs, len(model.forest)
-    order = np.arange(n_trees).reshape(-1, per_round // n_outputs, n_outputs).swapaxes(1, 2).ravel()
+    order = model.tree_order
     scores, remainders = _base_scores(model)
     shifts = np.where(order < n_outputs, remainders[order % n_outputs], 0)
     objective = find_objective(model.params["objective"])

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost import extras
 from gpuboost.forest import Model
-from gpuboost.inspection.nodes import Questions, all_trees, tree_order
+from gpuboost.inspection.nodes import Questions, all_trees
 from gpuboost.inspection.words import feature_names
 
 
@@ -21,7 +21,7 @@ def trees_to_dataframe(model: Model) -> Any:
     frame = pandas.DataFrame(
         {
             "Tree": pandas.array(asked.trees, "Int64"),
-            "Target": pandas.array(tree_order(model)[asked.trees] % model.n_outputs, "Int64"),
+            "Target": pandas.array(model.tree_order[asked.trees] % model.n_outputs, "Int64"),
             "Node": pandas.array(asked.numbers, "Int64"),
             "ID": ids,
             "Feature": pandas.array([*feature_names(model), "Leaf"], "string").take(

@@ -119,24 +119,16 @@ class Node:
         return "" if self.feature is None else f"{self.feature} {self.condition}"
 
 
-def tree_order(model: Model) -> NDArray[np.int64]:
-    """The forest's trees by their numbers, which like pred_leaf keep an output's together."""
-    parallel = model.trees_per_round // model.n_outputs
-    return (
-        np.arange(len(model.forest)).reshape(-1, parallel, model.n_outputs).swapaxes(1, 2).ravel()
-    )
-
-
 def all_trees(model: Model) -> Forest:
     is_in_order = model.n_outputs in (1, model.trees_per_round)
-    return model.forest if is_in_order else model.forest.take(tree_order(model))
+    return model.forest if is_in_order else model.forest.take(model.tree_order)
 
 
 def place_of_tree(model: Model, tree: int) -> int:
     if not len(model.forest):
         raise ValueError("This model has no trees.")
     tree = parameters.check("The tree's number", tree, parameters.whole(0, len(model.forest) - 1))
-    return int(tree_order(model)[tree])
+    return int(model.tree_order[tree])
 
 
 def one_tree(model: Model, tree: int) -> Forest:

@@ -194,7 +194,9 @@ def _title(model: Model, tree: int, node: int) -> str:
     title = f"Tree {tree:,} of {len(model.forest):,}" + f", from node {node}" * (node != 0)
     if model.n_outputs == 1:
         return title
-    return f"{title}, for {output_text(output_names(model)[tree % model.n_outputs])}"
+    return (
+        f"{title}, for {output_text(output_names(model)[model.tree_order[tree] % model.n_outputs])}"
+    )
 
 
 class _Fitting(Artist):
