@@ -41,7 +41,7 @@ def test_a_notebook_is_stored_as_run_and_free_of_noise(path):
     outputs = [output for cell in code for output in cell.outputs]
     assert [each for each in outputs if each.get("name") == "stderr" or "traceback" in each] == []
     pictures = [output.get("data", {}).pop("image/png", "") for output in outputs]
-    assert max(map(len, pictures)) < 200_000
+    assert 0 < max(map(len, pictures)) < 200_000
     assert not re.search(r"/(home|root|tmp|Users)/|site-packages| at 0x", json.dumps(cells))
     targets = re.findall(r"\]\((?!http)([\w./-]+)", "".join(cell.source for cell in cells))
     assert [target for target in targets if not (path.parent / target).exists()] == []
