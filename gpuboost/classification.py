@@ -113,6 +113,11 @@ def classes_of(model: Model) -> NDArray[Any]:
     return np.arange(max(2, model.n_outputs)) if model.classes is None else model.classes
 
 
+def is_classifier(model: Model) -> bool:
+    objective = model.params["objective"]
+    return model.classes is not None or (objective != "reg:logistic" and can_classify(objective))
+
+
 def is_multilabel(model: Model) -> bool:
     return model.n_outputs > 1 and model.params["objective"] in BINARY
 

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from gpuboost.cli import demo, doctor, export, predict, train
+from gpuboost.cli import demo, doctor, explain, export, predict, train
 from gpuboost.cli.output import reporting_errors
 
 app = typer.Typer(
@@ -17,7 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for _command in (train.train, predict.predict, export.export, demo.demo, doctor.doctor):
+_COMMANDS = train.train, predict.predict, explain.explain, export.export, demo.demo, doctor.doctor
+for _command in _COMMANDS:
     app.command()(reporting_errors(_command))
 
 

@@ -23,6 +23,20 @@ Device = Annotated[
     str | None,
     typer.Option("--device", metavar="NAME", help="auto (the default), cpu, cuda or cuda:N."),
 ]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore", metavar="COLUMNS", help="Columns to skip, if the model's have no names."
+    ),
+]
+BaseMargin = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--base-margin",
+        metavar="COLUMNS",
+        help="Where the margins start: a column for each output.",
+    ),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 

@@ -13,9 +13,7 @@ from gpuboost.inspection.words import output_names
 
 def columns_of(model: Model, predicted: NDArray[np.float64]) -> dict[str, Any]:
     """`prediction`, or one for each output; then a classifier's probabilities."""
-    objective = model.params["objective"]
-    is_classifier = objective != "reg:logistic" and classification.can_classify(objective)
-    if model.classes is None and not is_classifier:
+    if not classification.is_classifier(model):
         return _each_output("prediction", predicted, output_names(model))
     p = classification.probabilities(model, predicted)
     if classification.is_multilabel(model):
@@ -26,9 +24,8 @@ def columns_of(model: Model, predicted: NDArray[np.float64]) -> dict[str, Any]:
         names = classes.cast(pa.string()).to_pylist()
         columns = {"prediction": classes.take(p.argmax(axis=1))}
     # The hinge loss decides, but has no probabilities.
-    return (
-        columns if objective == "binary:hinge" else columns | _each_output("probability", p, names)
-    )
+    is_hinge = model.params["objective"] == "binary:hinge"
+    return columns if is_hinge else columns | _each_output("probability", p, names)
 
 
 def _each_output(stem: str, values: NDArray[Any], names: list[Any]) -> dict[str, Any]:

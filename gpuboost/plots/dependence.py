@@ -17,6 +17,7 @@ from gpuboost.plots.lettering import brief
 _Key = list[tuple[str, Any]]
 _Groups = list[tuple[str, NDArray[np.bool_]]]  # names, each with its rows
 _BESIDE = 0.11  # of the axes' width, for each strip of values that have no place on the axis
+_FEW_VALUES = 20  # their dots are spread sideways, as they would otherwise hide each other
 _OTHERS = "#bbbbbb"
 
 
@@ -56,12 +57,13 @@ def plot_dependence(
         key = entries, brief(other.name, 24)
         right = style.key_width(*key)
     note, label = dots.count(len(sample), explained.n_rows), "SHAP value" + explained.suffix(output)
+    name = brief(column.name, 50)
     if column.kind == "category":
         ax, beside = _by_category(ax, column, values, colours, most, right), 0.0
-        style.heading(ax, brief(column.name, 60), style.note(note, "| marks the mean"), label)
+        style.heading(ax, name, style.note(note, "lines mark the means"), label)
     else:
         ax, beside = _by_number(ax, column, values, colours, right)
-        style.heading(ax, brief(column.name, 60), note, brief(column.name, 60), label)
+        style.heading(ax, name, note, name, label)
     if key:
         style.key(ax, *key, beside)
     return ax
@@ -76,10 +78,14 @@ def _by_number(
     groups = {name: rows for name, rows in groups.items() if rows.any()}
     taken = _BESIDE * len(groups)
     width = style.WIDTH / (1 + taken)
-    ax = style.frame(ax, width, left=1.0, right=right + width * taken)
+    ax = style.frame(ax, width, right=right + width * taken)
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=0.9)
     if column.kind == "datetime":
         x = x / 86400 + dates.date2num(np.datetime64(0, "s"))
+    if 1 < len(levels := np.unique(x[is_finite])) <= _FEW_VALUES:
+        x, gap = x.copy(), np.diff(levels).min()
+        for rows in [x == level for level in levels]:
+            x[rows] += 0.6 * gap * dots.swarm(values[rows], np.ptp(values))
     dots.scatter(ax, x[is_finite], values[is_finite], colours[is_finite], len(x))
     _mark_axis(ax, column)
 
@@ -154,7 +160,11 @@ def _groups(column: Column, most: int | None) -> tuple[_Groups, _Groups]:
 def _colours(column: Column) -> tuple[NDArray[np.float64], _Key]:
     if column.kind != "category":
         low, high = dots.ends(column.numbers)
-        key = [(f"≥ {column.text(high)}", style.RED), (f"≤ {column.text(low)}", style.BLUE)]
+        key = [
+            (f"≥ {column.text(high)}", style.RED),
+            ("between", style.MIDDLE),
+            (f"≤ {column.text(low)}", style.BLUE),
+        ]
         key += [("missing", dots.MISSING)] * bool(np.isnan(column.numbers).any())
         return dots.shades(column.numbers), key
     named, rest = _groups(column, len(style.PALETTE) - 1)

@@ -37,7 +37,7 @@ class Column:
                 if value.is_integer() and 0 < value < 1e4
                 else number(value, digits=5)
             )
-        return threshold_text(value, self.kind, brief=True)
+        return threshold_text(float(value), self.kind, brief=True)
 
 
 class Explained:
@@ -96,6 +96,9 @@ class Explained:
         step = max(1, _CHUNK // values[0].size)
         parts = (abs(values[at : at + step]).sum(axis=0) for at in range(0, len(values), step))
         return np.asarray(sum(parts), float) / len(values)
+
+    def margins(self, rows: Any = slice(None)) -> NDArray[np.float64]:
+        return np.asarray(self.bases[rows] + self.values[rows].sum(axis=-2))
 
     def sample(self, most: int | None) -> NDArray[np.intp]:
         """All rows, or `most` of them, the same ones each time. Their order is random too."""

@@ -18,11 +18,11 @@ from gpuboost.plots.lettering import SIZE, write
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, RED, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 PALETTE = (BLUE, RED, GREEN, PINK, "#e69f00", "#56b4e9")
-GREY, FAINT = "#767676", "#88888830"
-LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#b9a6b8", RED])
+GREY, FAINT, MIDDLE = "#767676", "#888888", "#b9a6b8"
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, MIDDLE, RED])
 
 ROW = 0.28  # inches for each bar or strip
-WIDTH, HEIGHT = 5.6, 3.4  # inches within the axes
+WIDTH, HEIGHT = 5.2, 3.2  # inches within the axes
 
 
 class Sheet(Figure):
@@ -34,7 +34,7 @@ def frame(
     width: float = WIDTH,
     height: float = HEIGHT,
     rows: Sequence[str] = (),
-    left: float = 0.85,
+    left: float = 1.0,
     right: float = 0.3,
     bottom: float = 0.6,
 ) -> Axes:
@@ -49,7 +49,7 @@ def frame(
         ax = pyplot.figure().add_subplot()
     if is_new and isinstance(figure := ax.figure, Figure):
         if rows:
-            left, height = lettering.width(rows) / 72 + 0.5, ROW * (len(rows) + 0.4)
+            left, height = lettering.width(rows) / 72 + 0.5, max(1.3, ROW * len(rows))
         across, up = left + width + right, bottom + height + 0.65
         figure.set_size_inches(across, up)
         if figure.get_layout_engine() is None:
@@ -84,9 +84,9 @@ class _Plain(ScalarFormatter):
 
 
 def plain_numbers(axis: Any, whole: bool = False) -> None:
-    axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5], integer=whole, min_n_ticks=1))
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5], integer=whole, min_n_ticks=1))
     axis.set_major_formatter(plain := _Plain(useOffset=False))
-    plain.set_powerlimits((-6, 8))
+    plain.set_powerlimits((-5, 7))
 
 
 def heading(
@@ -94,7 +94,7 @@ def heading(
 ) -> None:
     """A title, a grey line below it, and the names of the axes. None leaves one as it is."""
     if title is not None:
-        write(ax.set_title("", y=1, pad=21, fontsize=SIZE + 2, fontweight="bold"), title)
+        write(ax.set_title("", y=1, pad=21, fontsize=SIZE + 3), title)
     look = {"xycoords": ax.transAxes, "ha": "center", "va": "baseline"}
     remark(ax, note, (0.5, 1), (0, 7), **look)
     if xlabel is not None:

@@ -11,6 +11,7 @@ from gpuboost.plots.explained import Explained
 from gpuboost.plots.lettering import SIZE, brief
 
 _MOST_OUTPUTS = 30
+_CATEGORY = "#6fb7a0"
 _SIZES = LinearSegmentedColormap.from_list("sizes", ["#f4f8fb", "#56b4e9", "#003a5c"])
 
 
@@ -47,13 +48,13 @@ def plot_summary(
         colours.append(dots.shades(column.numbers))
         is_there = ~np.isnan(column.numbers)
         if column.kind == "category":
-            others["a category"] = colours[-1][is_there] = to_rgba(style.GREEN)
+            others["a category"] = colours[-1][is_there] = to_rgba(_CATEGORY)
         if not is_there.all():
             others["missing"] = to_rgba(dots.MISSING)
     span = float(np.ptp(np.concatenate(x)))
     y = [len(x) - 1 - place + dots.swarm(each, span) for place, each in enumerate(x)]
 
-    scale = zip(("high", "middling", "low"), style.LOW_TO_HIGH([1.0, 0.5, 0.0]), strict=True)
+    scale = [("high", style.RED), ("middling", style.MIDDLE), ("low", style.BLUE)]
     key = [*scale, *sorted(others.items())], "Feature's value"
     names = [brief(explained.names[feature]) for feature in features]
     ax = style.frame(ax, rows=names, right=style.key_width(*key))

@@ -86,8 +86,8 @@ def plot_tree(
     edges, rings, texts = [], [], []
     for parent, pair in children.items():
         for child in pair:
-            corners = np.array([along[parent], forks[parent], forks[parent], along[child]])
-            edges.append(on_page(across[[parent, parent, child, child]], corners))
+            corners = [along[parent], forks[parent], forks[parent], along[child]]
+            edges.append(on_page(across[[parent, parent, child, child]], np.array(corners)))
             if places[child] == shown[parent].missing:
                 rings.append(edges[-1][2])
     ax.add_collection(LineCollection(edges, colors=style.GREY, linewidths=0.8, zorder=1))

@@ -32,8 +32,7 @@ def plot_waterfall(
     explained = Explained(explanation)
     n_rows, most = explained.n_rows, given.limit("max_num_features", max_num_features)
     row = parameters.check("row", row, parameters.whole(-n_rows, n_rows - 1)) % n_rows
-    margins = explained.bases[row] + explained.values[row].sum(axis=0)
-    output = explained.output(output, int(margins.argmax()))
+    output = explained.output(output, int(explained.margins(row).argmax()))
     values, base = explained.values[row, :, output], explained.bases[row, output]
 
     order = np.argsort(-abs(values), kind="stable")
@@ -56,9 +55,10 @@ def plot_waterfall(
         style.remark(ax, number(step, "+", 3), (end, place), (4, 0))
     ink, ends = rcParams["text.color"], [(base, len(stops)), (stops[-1], 0)]
     ax.plot(*zip(*ends, strict=True), "o", color=ink, markersize=5)
-    for end in ends:
-        style.remark(ax, number(end[0]), end, (6, 0), color=ink, fontweight="bold")
     span = np.ptp(stops) or abs(base) or 1
+    digits = 4 + int(np.log10(max(abs(base) / span, 1)))  # enough to tell the two ends apart
+    for end in ends:
+        style.remark(ax, number(end[0], digits=digits), end, (6, 0), color=ink, fontweight="bold")
     ax.set_xlim(stops.min() - 0.04 * span, stops.max() + 0.18 * span)
     ax.grid(axis="x")
     style.plain_numbers(ax.xaxis)

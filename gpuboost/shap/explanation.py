@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gpuboost.backend import arrays
 from gpuboost.data.table import Table
 from gpuboost.forest import Model
+from gpuboost.inspection.words import output_names
 
 _TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
 
@@ -33,12 +34,8 @@ class Explanation:
     def of(cls, model: Model, table: Table, contributions: Any) -> "Explanation":
         """`contributions` is [row][output][feature], with the base value last."""
         found = arrays.to_host(contributions).swapaxes(1, 2)
-        outputs = None
-        if model.n_outputs == 1:
-            found = found[..., 0]
-        else:
-            labels = range(model.n_outputs) if model.classes is None else model.classes.tolist()
-            outputs = list(map(str, labels))
+        outputs = output_names(model) if model.n_outputs > 1 else None
+        found = found if outputs else found[..., 0]
         names = model.feature_names or table.names or [f"f{i}" for i in range(model.n_features)]
         return cls(found[:, :-1], found[:, -1], *_data_of(model, table), list(names), outputs)
 
