@@ -1,7 +1,7 @@
 """Drawing each picture and saving it as PNG, beside XGBoost's, scikit-learn's or shap's.
 
-The peers draw as many features, but every row, as they do by default. `gpuboost explain` runs beside
-a script that draws the same SHAP pictures of as many rows, from the very same trees.
+The peers draw as many features, but every row, as they do by default. `gpuboost explain` runs
+beside a script that draws the same SHAP pictures of as many rows, from the very same trees.
 """
 
 import io

@@ -15,7 +15,16 @@ from pathlib import Path
 
 from benchmarks.fit import best_time
 
-GROUPS = ("inputs", "estimators", "reading", "commands", "importing", "exporting", "inspecting")
+GROUPS = (
+    "inputs",
+    "estimators",
+    "reading",
+    "commands",
+    "importing",
+    "exporting",
+    "inspecting",
+    "pictures",
+)
 _REPEAT_SECONDS = 1.5
 
 

@@ -17,7 +17,7 @@ import xgboost
 
 import gpuboost as gb
 from gpuboost import files
-from gpuboost.cli import predict
+from gpuboost.cli import inputs
 from gpuboost.cli.writing import Writer
 from tests.commands import fail, features, start, succeed, work_in
 
@@ -76,7 +76,7 @@ def test_text_formats_keep_every_digit(name):
 
 
 def test_many_batches_and_files_keep_their_order(monkeypatch):
-    monkeypatch.setattr(predict, "_MOST_RESULTS", 70_000)
+    monkeypatch.setattr(inputs, "_MOST_RESULTS", 70_000)
     many = pd.DataFrame(np.random.default_rng(1).normal(size=(600_000, 3)), columns=[*"abc"])
     many["id"] = np.arange(len(many), dtype=np.uint64) + 2**63
     many[:400_000].to_parquet("part1.parquet", row_group_size=50_000)

@@ -52,7 +52,7 @@ def plot_importance(
     if not scores:
         raise ValueError("No feature has any importance, since no tree has a split.")
     most = given.limit("max_num_features", max_num_features)
-    names = sorted(scores, key=lambda name: -scores[name])[:most]
+    names = sorted(scores, key=scores.__getitem__)[::-1][:most]
     values = [scores[name] for name in reversed(names)]
 
     ax = style.frame(ax, rows=list(map(brief, names)))
