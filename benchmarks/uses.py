@@ -22,6 +22,7 @@ GROUPS = (
     "commands",
     "importing",
     "exporting",
+    "explaining",
     "inspecting",
     "pictures",
 )

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 
 from gpuboost import formats, scoring
 from gpuboost import params as parameters
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, arrays
 from gpuboost.custom import custom_metric
 from gpuboost.data.schema import Schema, check_names
 from gpuboost.data.table import Table, read_like
@@ -151,7 +151,8 @@ class Booster(Notes, Inspection):
                 result = predictor.predict_one(table, output_margin)
             else:
                 result = predictor.predict(backend, table, output_margin, base_margin)
-        return result[:, None] if strict_shape and result.ndim == 1 else result
+        with arrays.near(result):
+            return result.reshape(-1, 1) if strict_shape and result.ndim == 1 else result
 
     def explain(
         self,
@@ -179,7 +180,7 @@ class Booster(Notes, Inspection):
         return read_like(data, self.model.missing, self._schema(by_name)), base_margin
 
     def _contributions(self, predictor: Predictor, table: Table, pairs: bool, base: Any) -> Any:
-        with self._open(table, predictor.explainer.steps_per_row) as backend:
+        with self._open(table, predictor.explainer.tours.steps_per_row) as backend:
             return predictor.contributions(backend, table, pairs, base)
 
     def inplace_predict(

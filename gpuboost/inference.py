@@ -138,10 +138,10 @@ class Predictor:
     ) -> Any:
         """SHAP values, or with `pairs` interaction values. The last of each is the base value."""
         base = self._check_base_margin(base_margin, table.n_rows)
-        base = self.explainer.means + (self._model.base_margins if base is None else base)
+        base = self.explainer.tours.means + (self._model.base_margins if base is None else base)
         result = self.explainer.explain(backend, table, pairs)
         with arrays.near(result):
-            result[(..., -1, -1) if pairs else (..., -1)] = arrays.beside(result, base)
+            (result[:, :, -1] if pairs else result)[:, :, -1] = arrays.beside(result, base)
         return result
 
     def add_to_margins(

@@ -36,7 +36,7 @@
 #include "links.cu"
 #include "metrics.cu"
 #include "custom.cu"
-#include "shap.cu"
 
 #include "ordered/kernels.cuh"
 #include "sorted_search/kernels.cuh"
+#include "shap/kernels.cuh"

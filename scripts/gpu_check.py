@@ -99,6 +99,7 @@ def _checks(python: str, out: Path) -> list[Step]:
         Step(
             "features", "features.txt", 70, partial(benchmark, "features --quick", "features.json")
         ),
+        Step("SHAP", "shap.txt", 35, lambda _: module("benchmarks.uses explaining_gpu")),
         # Last, as it can use any time left.
         Step("benchmark", "benchmark.txt", 100, partial(benchmark, "fit", "benchmark.json")),
     ]

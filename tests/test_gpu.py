@@ -17,6 +17,7 @@ import gpuboost as gb
 from gpuboost import devices, inference
 from gpuboost.backend import arrays
 from gpuboost.data import bins, cuts
+from gpuboost.shap import explainer
 from tests import cupy_double, lockstep
 from tests.cupy_double.fits import model_bytes, table, train
 
@@ -473,6 +474,21 @@ def test_a_derived_loss_is_evaluated_on_the_device(cupy):
         params = {"device": device, "max_depth": 2}
         gb.train(params, data, 3, [(data, "train")], obj=loss, evals_result=found)
     assert scores["cuda"]["train"]["loss"] == pytest.approx(scores["cpu"]["train"]["loss"], 1e-5)
+
+
+def test_shap_values_are_those_of_the_cpu(put, cupy, monkeypatch):
+    X, y = table()
+    booster = gb.train({"device": "cpu", "max_depth": 3}, gb.DMatrix(X, y), 5)
+    monkeypatch.setattr(explainer, "_GPU_CHUNK", (1, 2000))
+    for kind in ("pred_contribs", "pred_interactions"):
+        booster.set_param("device", "cpu")
+        expected = booster.predict(X[:300], base_margin=y[:300], **{kind: True})
+        booster.set_param("device", "cuda")
+        found = booster.predict(put(X[:300]), base_margin=y[:300], **{kind: True})
+        assert isinstance(found, np.ndarray) == (put is np.asarray)
+        assert arrays.to_host(found).tobytes() == expected.tobytes()
+    explained = booster.explain(put(X[:9]), plain=True)
+    np.testing.assert_array_equal(explained.data, X[:9])
 
 
 def test_leaves_and_shapes_stay_on_the_device(cupy):

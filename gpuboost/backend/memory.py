@@ -17,10 +17,12 @@ def free_bytes() -> int:
     return min([int(psutil.virtual_memory().available), *left])
 
 
-def require_room(shape: tuple[int, ...], what: str) -> None:
-    """For a float64 array whose first axis is rows."""
-    needed = 8 * math.prod(shape)
-    if needed > _ALWAYS_FITS and needed > (room := free_bytes() * 3 // 4):
+def require_room(shape: tuple[int, ...], working: int, what: str) -> None:
+    """For a float64 array whose first axis is rows, and `working` more numbers to make it."""
+    needed, besides = 8 * math.prod(shape), 8 * working
+    if needed + besides > _ALWAYS_FITS and needed > (
+        room := max(0, free_bytes() * 7 // 8 - besides)
+    ):
         rows = room * shape[0] // needed
         raise MemoryError(
             f"{what} would take {needed / 2**30:,.1f} GiB ({' x '.join(f'{n:,}' for n in shape)} "

@@ -1,1 +1,1 @@
-"""SHAP values: each feature's part in a prediction. kernels/shap.cu has the method."""
+"""SHAP values: each feature's part in a prediction. kernels/shap/ has the method."""

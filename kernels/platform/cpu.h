@@ -75,6 +75,7 @@ template <class Test> inline Whole test_lanes(Test test) {
 }
 // options[which][i] in each lane
 template <int kSize> inline Real pick(const double (&options)[3][kSize], Whole which, int i) {
+  if constexpr (kLanes == 2) return Real{options[which[0]][i], options[which[1]][i]};  // SSE2 has no blend
   const auto all = [&](int option) { return options[option][i] - Real{}; };
   return which == 0 ? all(0) : which == 1 ? all(1) : all(2);
 }

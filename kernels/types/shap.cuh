@@ -1,10 +1,10 @@
 // Trees, as TreeSHAP tours them.
 #pragma once
 
-constexpr int kPoints = 4;      // of the quadrature, in one tour; they integrate paths of 8 features
-constexpr int kShapTile = 256;  // rows that tour a tree together
-constexpr int kRungSize = 5;    // values that a row keeps for each level, and with interactions
-constexpr int kPairRungSize = 13;
+constexpr int kPoints = 4;         // of the quadrature in one tour, which is enough for paths of 8 features
+constexpr int kShapTile = 256;     // rows that tour a tree together
+constexpr int kRungSize = 5;       // values that a row keeps for each level
+constexpr int kPairRungSize = 13;  // likewise, for interactions
 
 // A split. Side 0 is left, and side 1 right.
 struct Junction {
@@ -23,13 +23,23 @@ struct Junction {
 
 // A depth-first tour of a tree enters each split, and later leaves it.
 struct Tour {
-  i64 begin, end;               // in the list of steps, which are 2 * junction to enter, and 1 more to leave
-  int first_points, n_points;  // the tour is made once for each of these
+  int begin, end;        // among the steps
+  int points, n_points;  // the tour is made once for each of these `Points`
 };
 
-// Where the sums of a chunk of rows are. An output's trees are dealt into parts, which can run at once.
+struct Tours {
+  const Junction* splits;
+  const Tour* trees;
+  const int* steps;  // 2 * split to enter it, and 1 more to leave
+  const double* points;
+  double* rungs;  // room for each block's tile of rows
+  int n_trees, n_levels;
+};
+
+// Trees are dealt into hands, which can run at once. Hand k has trees of output k % n_outputs.
 struct ShapSums {
-  i64* cells;  // fixed point; for each output, part and row: one for each feature, or each pair of them
+  i64* cells;  // for each hand and row: one for each used feature, or each pair of them
   i64 n_cells;
-  int n_rows, n_outputs, n_parts;
+  const double* units;  // what each output's count in
+  int n_rows, n_outputs, n_hands;
 };

@@ -47,15 +47,15 @@ class ndarray:
 
     def __getitem__(self, index):
         parts = index if isinstance(index, tuple) else (index,)
-        if all(isinstance(part, slice) for part in parts):
-            return self._alias(self._values[index])
+        if all(isinstance(part, slice | int) for part in parts):
+            return self._alias(self._values[*parts, ...])
         if isinstance(index, ndarray):
             return _computed(operator.getitem, self, index)
         frozen = tuple(part if isinstance(part, slice) else np.array(part) for part in parts)
         return self._computed(lambda values: values[frozen])
 
     def __setitem__(self, index, value):
-        if isinstance(index, slice):
+        if isinstance(index, slice | tuple):
             return copyto(self[index], value)
         copyto(self, value, where=index)
 

@@ -35,8 +35,11 @@ class Fit:
         scores: dict[str, Any] = {}
         booster = self.train(new_backend(), scores)
         with new_backend() as backend:
-            predictions = Predictor(booster.model).predict(backend, Table(self.X), False)
-        return {"model": booster.save_raw(), "scores": scores, "predictions": predictions.tobytes()}
+            predictor = Predictor(booster.model)
+            predictions = predictor.predict(backend, Table(self.X), False)
+            shap_values = predictor.contributions(backend, Table(self.X[:9]), False)
+        found = {"predictions": predictions.tobytes(), "SHAP values": shap_values.tobytes()}
+        return {"model": booster.save_raw(), "scores": scores, **found}
 
 
 def squeezed(backend: Backend, pool_bytes: int, batch_bytes: int) -> Backend:
