@@ -310,6 +310,20 @@ def test_dependence_on_numbers_dates_and_missing_values(houses):
     np.testing.assert_allclose(np.sort(x), np.sort(dates.date2num(X["built"])))
 
 
+def test_another_feature_colours_the_dots(houses):
+    X, _, explanation = houses
+    for other, names in (("is new", {"0", "1"}), ("town", {*X["town"].dropna(), "(missing)"})):
+        ax = gb.plot_dependence(explanation, "size", color_by=other)
+        legend, dots = ax.get_legend(), ax.collections[0]
+        pairs = zip(legend.get_texts(), legend.legend_handles, strict=True)
+        key = {name.get_text(): to_rgb(dot.get_color()) for name, dot in pairs}
+        assert key.keys() == names
+        drawn = dict(zip(dots.get_offsets()[:, 0], dots.get_facecolors()[:, :3], strict=True))
+        for size, value in X.drop_duplicates("size", keep=False)[["size", other]].values:
+            name = "(missing)" if pd.isna(value) else value if other == "town" else str(int(value))
+            np.testing.assert_allclose(drawn[size], key[name])
+
+
 def test_dependence_on_categories(houses):
     X, booster, explanation = houses
     means = pd.Series(explanation.values[:, 2]).groupby(X["town"]).mean().sort_values()

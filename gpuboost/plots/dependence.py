@@ -53,7 +53,8 @@ def plot_dependence(
     colours, key, right = to_rgba_array([style.BLUE]).repeat(len(rows), axis=0), None, 0.3
     if color_by is not None:
         other = explained.column(explained.feature(color_by), rows)
-        colours, entries = _colours(other)
+        colouring = _category_colours if other.kind == "category" else _value_colours
+        colours, entries = colouring(other)
         key = entries, brief(other.name, 24)
         right = style.key_width(*key)
     note, label = dots.count(len(sample), explained.n_rows), "SHAP value" + explained.suffix(output)
@@ -157,16 +158,18 @@ def _groups(column: Column, most: int | None) -> tuple[_Groups, _Groups]:
     return named, [(name, rows) for name, rows in rest if rows.any()]
 
 
-def _colours(column: Column) -> tuple[NDArray[np.float64], _Key]:
-    if column.kind != "category":
-        low, high = dots.ends(column.numbers)
-        key = [
-            (f"≥ {column.text(high)}", style.RED),
-            ("between", style.MIDDLE),
-            (f"≤ {column.text(low)}", style.BLUE),
-        ]
-        key += [("missing", dots.MISSING)] * bool(np.isnan(column.numbers).any())
-        return dots.shades(column.numbers), key
+def _value_colours(column: Column) -> tuple[NDArray[np.float64], _Key]:
+    x, (low, high) = column.numbers, dots.ends(column.numbers)
+    key = [
+        ("≥ " * bool((x > high).any()) + column.text(high), style.RED, low < high),
+        ("between", style.MIDDLE, ((low < x) & (x < high)).any()),
+        ("≤ " * bool((x < low).any()) + column.text(low), style.BLUE, low < high),
+        ("missing", dots.MISSING, np.isnan(x).any()),
+    ]
+    return dots.shades(x), [(name, colour) for name, colour, is_used in key if is_used]
+
+
+def _category_colours(column: Column) -> tuple[NDArray[np.float64], _Key]:
     named, rest = _groups(column, len(style.PALETTE) - 1)
     inks = [*style.PALETTE[: len(named)]]
     inks += [dots.MISSING if name.startswith("(missing") else _OTHERS for name, _ in rest]

@@ -53,7 +53,7 @@ def columns(text: str) -> int:
 
 def number(value: float, sign: str = "", digits: int = 4) -> str:
     """Some significant digits, or all those of a whole part that is not huge."""
-    is_large = 10 ** (digits - 1) <= abs(value) < 1e12
+    is_large = 10 ** (digits - 1) <= abs(value) < 1e10
     text = format(value + 0.0, f"{sign},.0f" if is_large else f"{sign}.{digits}g")
     return text.replace("-", "\N{MINUS SIGN}")
 

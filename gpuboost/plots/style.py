@@ -49,7 +49,10 @@ def frame(
         ax = pyplot.figure().add_subplot()
     if is_new and isinstance(figure := ax.figure, Figure):
         if rows:
-            left, height = lettering.width(rows) / 72 + 0.5, max(1.3, ROW * len(rows))
+            left, height = (
+                lettering.width(rows) / 72 + 0.5,
+                max(ROW * len(rows), min(1.0 + 0.3 * len(rows), HEIGHT)),
+            )
         across, up = left + width + right, bottom + height + 0.65
         figure.set_size_inches(across, up)
         if figure.get_layout_engine() is None:

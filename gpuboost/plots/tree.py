@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
-from numpy.typing import NDArray
 
 from gpuboost.forest import Model
 from gpuboost.inspection.nodes import Node, describe
 from gpuboost.inspection.words import output_names, visible
 from gpuboost.plots import given, lettering, style
 from gpuboost.plots.lettering import SIZE, number, output_text, wrapped
+from gpuboost.plots.tree_layout import Children, Layout
 
 MOST_BOXES = 511
-_PAD, _GAP, _EDGE = 0.4, 7.0, 28.0  # in font sizes within a box; in points beside and below it
+_PAD = 0.4  # within a box, in font sizes
 
 
 class _Box(NamedTuple):
@@ -55,51 +55,18 @@ def plot_tree(
         raise ValueError(f'rankdir must be "TB" or "LR", but is {rankdir!r}.')
     nodes = describe(model, tree)
     places, children = _choose(nodes, node, given.limit("max_depth", max_depth))
-    shown, leaves = [nodes[place] for place in places], _leaves_below(nodes)
+    shown, is_down = [nodes[place] for place in places], rankdir == "TB"
+    leaves = _leaves_below(nodes)
     largest = max(abs(each.value) for each in nodes if each.feature is None) or 1.0
-    boxes = []
-    for i, each in enumerate(shown):
-        is_crowded = rankdir == "TB" and each.depth + 1 == shown[-1].depth
-        if i in children:
-            boxes.append(_question(each, 19 if is_crowded else 28, with_stats))
-        else:
-            boxes.append(_ending(each, *leaves[places[i]], largest, with_stats))
-
-    is_down = rankdir == "TB"
-    sizes = np.array([(lettering.width(each), 1.25 * SIZE * len(each)) for each, _ in boxes])
-    sizes += 2 * _PAD * SIZE
-    breadths, lengths = sizes.T if is_down else sizes.T[::-1]
-    across = _spread(breadths + _GAP, children)
-    along, forks = _stack(lengths, [each.depth - shown[0].depth for each in shown])
-
-    def on_page(across: Any, along: Any) -> NDArray[np.float64]:
-        return np.column_stack([across, -along] if is_down else [along, -across])
-
-    centres = on_page(across, along)
-    low, high = (centres - sizes / 2).min(axis=0) - 4, (centres + sizes / 2).max(axis=0) + 4
-    width, height = (high - low) / 72
-    side = max(0.1, (5.2 - width) / 2)  # leaves room for the heading
-    ax = style.frame(ax, width, height, left=side, right=side, bottom=0.1)
-    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    ax.set_axis_off()
-
-    edges, rings, texts = [], [], []
-    for parent, pair in children.items():
-        for child in pair:
-            corners = [along[parent], forks[parent], forks[parent], along[child]]
-            edges.append(on_page(across[[parent, parent, child, child]], np.array(corners)))
-            if places[child] == shown[parent].missing:
-                rings.append(edges[-1][2])
-    ax.add_collection(LineCollection(edges, colors=style.GREY, linewidths=0.8, zorder=1))
-    ax.plot(*np.reshape(rings, (-1, 2)).T, "o", color=style.GREY, mfc="white", ms=4.5)
-    for child, answer, sign in zip(children.get(0, ()), ("yes", "no"), (-1, 1), strict=False):
-        ((x, y),) = on_page(across[child] + sign * 13, forks[0])
-        texts.append(ax.text(x, y, answer, ha="center", va="center", color=style.GREY))
-    for (lines, look), (x, y) in zip(boxes, centres, strict=True):
-        box = {"boxstyle": f"round,pad={_PAD}", "lw": 0.8} | look
-        text = ax.text(x, y, "", ha="center", va="center", color="#1a1a1a", bbox=box)
-        texts.append(lettering.write(text, "\n".join(lines)))
-    ax.add_artist(_Fitting(texts))
+    crowded = shown[-1].depth - 1 if is_down else None  # the level with the least room for text
+    boxes = [
+        _question(each, 19 if each.depth == crowded else 28, with_stats)
+        if i in children
+        else _ending(each, *leaves[places[i]], largest, with_stats)
+        for i, each in enumerate(shown)
+    ]
+    ways_of_missing = {i: places.index(shown[i].missing) for i in children}
+    ax = _draw(ax, boxes, children, ways_of_missing, is_down)
 
     is_cut = any(each.feature is not None for i, each in enumerate(shown) if i not in children)
     cut = f"cut at depth {shown[-1].depth} of {nodes[-1].depth}" * is_cut
@@ -108,9 +75,35 @@ def plot_tree(
     return ax
 
 
-def _choose(
-    nodes: Sequence[Node], start: int, max_depth: int | None
-) -> tuple[list[int], dict[int, tuple[int, int]]]:
+def _draw(
+    ax: Axes | None, boxes: list[_Box], children: Children, ringed: dict[int, int], is_down: bool
+) -> Axes:
+    sizes = np.array([(lettering.width(lines), 1.25 * SIZE * len(lines)) for lines, _ in boxes])
+    layout = Layout(sizes + 2 * _PAD * SIZE, children, is_down)
+    (left, bottom), (right, top) = layout.low, layout.high
+    width, height = (right - left) / 72, (top - bottom) / 72
+    side = max(0.1, (style.WIDTH - width) / 2)  # leaves room for the heading
+    ax = style.frame(ax, width, height, left=side, right=side, bottom=0.1)
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    ax.set_axis_off()
+
+    edges = [layout.edge(parent, child) for parent, pair in children.items() for child in pair]
+    ax.add_collection(LineCollection(edges, colors=style.GREY, linewidths=0.8, zorder=1))
+    rings = np.reshape([layout.edge(*each)[2] for each in ringed.items()], (-1, 2))
+    ax.plot(*rings.T, "o", color=style.GREY, mfc="white", ms=4.5)
+    texts = []
+    for child, answer in zip(children.get(0, ()), ("yes", "no"), strict=False):
+        x, y = layout.beside_fork(child, 14)
+        texts.append(ax.text(x, y, answer, ha="center", va="center", color=style.GREY))
+    for (lines, look), (x, y) in zip(boxes, layout.centres, strict=True):
+        box = {"boxstyle": f"round,pad={_PAD}", "lw": 0.8} | look
+        text = ax.text(x, y, "", ha="center", va="center", color="#1a1a1a", bbox=box)
+        texts.append(lettering.write(text, "\n".join(lines)))
+    ax.add_artist(_Fitting(texts))
+    return ax
+
+
+def _choose(nodes: Sequence[Node], start: int, max_depth: int | None) -> tuple[list[int], Children]:
     """The nodes to draw, in level order, and by position in that list their "yes" and "no"."""
     places = [place for place, each in enumerate(nodes) if each.number == start]
     if not places:
@@ -161,33 +154,6 @@ def _ending(node: Node, n_leaves: int, value: float, largest: float, with_stats:
         )
     lines += [name] * (with_stats or n_leaves > 1) + [f"cover {number(node.cover)}"] * with_stats
     return _Box(lines, look)
-
-
-def _spread(breadths: NDArray[Any], children: dict[int, tuple[int, int]]) -> NDArray[np.float64]:
-    """Each box's middle. Siblings' subtrees stand as close as their outlines allow.
-
-    An outline holds, for each level of a subtree, how far it reaches on both sides of its root.
-    """
-    outlines = [np.array([[-each / 2, each / 2]]) for each in breadths]
-    middles, half_gaps = np.zeros(len(breadths)), {}
-    for parent, (first, second) in reversed(children.items()):
-        one, other = outlines[first], outlines[second]
-        shared = min(len(one), len(other))
-        half = half_gaps[parent] = (one[:shared, 1] - other[:shared, 0]).max() / 2
-        one, other = one - half, other + half
-        both = np.column_stack([one[:shared, 0], other[:shared, 1]])
-        outlines[parent] = np.vstack([outlines[parent], both, one[shared:], other[shared:]])
-    for parent, pair in children.items():
-        middles[list(pair)] = middles[parent] + half_gaps[parent] * np.array([-1, 1])
-    return middles
-
-
-def _stack(lengths: NDArray[Any], levels: list[int]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each box's middle along the tree's growth, and where its edges part."""
-    longest = np.zeros(max(levels) + 1)
-    np.maximum.at(longest, levels, lengths)
-    ends = np.cumsum(longest + _EDGE)
-    return (ends - longest - _EDGE)[levels] + lengths / 2, (ends - _EDGE / 2)[levels]
 
 
 def _title(model: Model, tree: int, node: int) -> str:
