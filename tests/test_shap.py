@@ -130,7 +130,7 @@ def test_an_explanation_shows_categories_and_dates_as_they_were_given():
     found = booster.explain(rows, plain=True)
     assert (found.feature_names, found.output_names) == (["city", "size", "day"], None)
     assert found.display_data[0].tolist() == ["b", 1.5, datetime.datetime(2020, 1, 3)]
-    assert found.display_data[:, 0].tolist() == ["b", None, "new"]
+    assert found.display_data[:, 0].tolist() == ["b", "missing", "new"]
     np.testing.assert_array_equal(found.data[:, 0], [3, np.nan, np.nan])
     np.testing.assert_allclose(found.base_values + found.values.sum(axis=1), booster.predict(rows))
 

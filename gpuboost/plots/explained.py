@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gpuboost import params as parameters
 from gpuboost.inspection.words import threshold_text
 from gpuboost.plots.lettering import brief, number, output_text
+from gpuboost.shap.explanation import MISSING
 
 _CHUNK = 2**18  # numbers
 
@@ -112,7 +113,8 @@ class Explained:
         kind, categories, absent = _kind(shown[there], numbers[there]), {}, "missing"
         if kind == "category":
             categories = dict(zip(numbers[there].tolist(), shown[there], strict=True))
-        if new := [each for each in np.delete(shown, there) if each is not None and each == each]:
+        absentees = np.delete(shown, there)
+        if new := [each for each in absentees if each not in (None, MISSING) and each == each]:
             absent = f"{brief(new[0], 24)} (new)" if len(shown) == 1 else "missing or new"
         return Column(self.names[feature], numbers, kind, categories, absent)
 

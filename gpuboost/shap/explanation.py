@@ -13,6 +13,7 @@ from gpuboost.data.table import Table
 from gpuboost.forest import Model
 from gpuboost.inspection.words import output_names
 
+MISSING = "missing"  # among strings, where None would make shap's plots drop the names at random
 _TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
 
 
@@ -64,6 +65,8 @@ def _data_of(model: Model, table: Table) -> tuple[NDArray[np.float64], NDArray[n
             known = dict.fromkeys(category for each in own for category in each.categories)
             places: dict[Any, int] = {category: place for place, category in enumerate(known)}
             codes = values.astype(np.intp)
+            if any(isinstance(each, str) for each in levels):
+                shown[:, feature] = MISSING
             shown[rows, feature] = np.array(levels, object)[codes]
             data[rows, feature] = np.array([places.get(each, np.nan) for each in levels])[codes]
     return data, shown
