@@ -96,7 +96,7 @@ class Explained:
         values = self.values[:, :, outputs]
         step = max(1, _CHUNK // values[0].size)
         parts = (abs(values[at : at + step]).sum(axis=0) for at in range(0, len(values), step))
-        return np.asarray(sum(parts), float) / len(values)
+        return np.asarray(sum(parts) / len(values), float)
 
     def margins(self, rows: Any = slice(None)) -> NDArray[np.float64]:
         return np.asarray(self.bases[rows] + self.values[rows].sum(axis=-2))
