@@ -44,9 +44,9 @@ def notice(text: str) -> str:
     return f"<aside>{tag('p', text)}</aside>"
 
 
-def picture(plot: Callable[..., Axes], *given: Any, title: str = "", **options: Any) -> str:
+def picture(plot: Callable[..., Axes], *given: Any, **options: Any) -> str:
     """The result of a plotting function. A `title` takes the place of its own."""
-    svg = io.StringIO()
+    title, svg = options.pop("title", None), io.StringIO()
     with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         sheet = Sheet()

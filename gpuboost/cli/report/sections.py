@@ -80,11 +80,11 @@ def write(
         yield from _one_output(model, explained, output, sample, chosen)
 
     yield tag("h2", "Inside the model")
-    if booster.get_score():
+    if total := sum((gains := booster.get_score(importance_type="total_gain")).values()):
         yield tag("p", _IMPORTANCE)
-        yield picture(
-            plots.plot_importance, booster, importance_type="total_gain", max_num_features=15
-        )
+        shares = {name: 100 * gain / total for name, gain in gains.items()}
+        look = {"xlabel": "Share of the total gain, %", "ylabel": None, "values_format": "{v:.1f}"}
+        yield picture(plots.plot_importance, shares, max_num_features=15, **look)
     if len(model.forest):
         yield tag("h3", "The first tree")
         yield tag("p", _TREE)
