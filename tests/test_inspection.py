@@ -177,7 +177,9 @@ def test_dumps_are_xgboosts(imported):
     pairs = zip(*(each.get_dump("", True, "json") for each in imported), strict=True)
     for mine, other in (both for trees in pairs for both in zip(*map(flat, trees), strict=True)):
         assert mine.keys() == other.keys() and mine.pop("split", "") == other.pop("split", "")
-        assert_close(*(np.hstack([*each.values()]) for each in (mine, other)), rtol=1e-6)
+        assert_close(
+            *(np.hstack([*each.values()]) for each in (mine, other)), rtol=1e-6, atol=1e-44
+        )
     mine, other = (
         re.sub(r"(<|leaf=|gain=|cover=)[-+.\de]+", r"\1", "".join(each.get_dump(with_stats=True)))
         for each in imported
@@ -270,7 +272,7 @@ def test_bad_arguments(mixed, monkeypatch):
     with pytest.raises(ValueError, match="This Booster is empty"):
         gb.Booster().get_dump()
     monkeypatch.setattr(nodes, "LISTED_LIMIT", 100)
-    with pytest.raises(ValueError, match="categories, and the limit is 100"):
+    with pytest.raises(ValueError, match="more categories than the limit, 100"):
         booster.get_dump()
 
 
@@ -284,6 +286,7 @@ def test_bad_arguments(mixed, monkeypatch):
         (34.125, None, "34.13"),  # 34.12 is below both
         (-34.125, None, "-34.12"),
         (4.999999761581421, None, "5"),  # XGBoost's 5
+        (-7.006492321624085e-46, None, "0"),  # and its 0
         (0.35000000894069677, None, "0.35"),
         (1.23456e-9, None, "1.235e-09"),
         (1e300, "datetime", "1e+300"),

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.forest import Forest, Model
-from gpuboost.inspection.nodes import Questions
+from gpuboost.inspection.nodes import Questions, Wording, all_trees
 from gpuboost.inspection.words import (
     category_text,
     feature_names,
@@ -23,36 +22,26 @@ from gpuboost.inspection.words import (
 )
 from gpuboost.params.values import choice
 
-_FORMATS = choice("text", "json", "dot")
 _MOST_IN_A_BOX = 12  # categories
-_LOWEST = np.finfo(np.float64).min
+_LOWEST = float(np.finfo(np.float64).min)
 _IN_DOT = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+_STYLE: dict[str, dict[str, str]] = {
+    "graph": {"rankdir": "TB"},
+    "split": {"shape": "box"},
+    "leaf": {},
+    "yes": {"color": "#FF0000"},
+    "no": {"color": "#0000FF"},
+}
 
-Lines = tuple[list[str], list[str]]  # one for each split, and one for each leaf
-
-
-@dataclass(frozen=True)
-class Style:
-    """Graphviz's attributes."""
-
-    graph: Mapping[str, Any] = field(default_factory=dict)
-    split: Mapping[str, Any] = field(default_factory=dict)
-    leaf: Mapping[str, Any] = field(default_factory=dict)
-    yes: Mapping[str, Any] = field(default_factory=dict)
-    no: Mapping[str, Any] = field(default_factory=dict)
+Texts = NDArray[np.object_]
+Piece = str | Texts | list[str]  # of a line: the same for every node, or one for each
 
 
-def dump(model: Model, forest: Forest, with_stats: bool, dump_format: str) -> list[str]:
-    """A string for each of the forest's trees."""
-    writer = Writer(model, forest, with_stats)
-    kind = parameters.check("dump_format", dump_format, _FORMATS)
-    return (
-        writer.text()
-        if kind == "text"
-        else writer.json()
-        if kind == "json"
-        else writer.dot(Style())
-    )
+def dump(model: Model, with_stats: bool, dump_format: str) -> list[str]:
+    """A string for each tree."""
+    writers = {"text": as_text, "json": as_json, "dot": as_dot}
+    write = writers[parameters.check("dump_format", dump_format, choice(*writers))]
+    return write(model, all_trees(model), with_stats)
 
 
 def joined(trees: list[str], dump_format: str) -> str:
@@ -64,15 +53,79 @@ def joined(trees: list[str], dump_format: str) -> str:
     return "".join(f"booster[{i}]:\n{tree}" for i, tree in enumerate(trees))
 
 
-def _floats(values: NDArray[np.float64]) -> list[str]:
-    """The shortest digits that read back the same, ten times as fast as `repr` finds them."""
-    listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    return listed.decode()[1:-1].split(",")[: len(values)]
+def as_text(model: Model, forest: Forest, with_stats: bool) -> list[str]:
+    wording = Wording(
+        lambda each: visible(category_text(each)), lambda listed: f"{{{','.join(listed)}}}"
+    )
+    of = _Pieces(model, forest, wording)
+    splits, leaves = of.splits, of.leaves
+    tests = of.tests(threshold_text)
+    indents = of.by_depth(lambda depth: "\t" * depth)
+    split = [indents[splits], of.numbers("{}:[", splits), of.names(visible, "<", ":"), tests]
+    split += of.links("] yes={}", ",no={}", ",missing={}")
+    leaf = [indents[leaves], of.numbers("{}:leaf=", leaves), of.floats("value", leaves)]
+    if with_stats:
+        split += [",gain=", of.floats("gain", splits), ",cover=", of.floats("cover", splits)]
+        leaf += [",cover=", of.floats("cover", leaves)]
+    return of.trees([*split, "\n"], [*leaf, "\n"])
 
 
-def _pick(texts: Iterable[str], places: NDArray[np.integer]) -> list[str]:
-    picked: list[str] = np.fromiter(texts, object)[places].tolist()
-    return picked
+def as_json(model: Model, forest: Forest, with_stats: bool) -> list[str]:
+    def quoted(value: Any) -> str:
+        return visible(json.dumps(value, ensure_ascii=False))
+
+    def with_time(threshold: float, time: str | None) -> str:
+        if threshold == -np.inf:  # which JSON lacks
+            return str(_LOWEST)
+        return f'{threshold}, "split_time": "{threshold_text(threshold, time)}"'
+
+    of = _Pieces(model, forest, Wording(quoted, lambda listed: f"[{', '.join(listed)}]"))
+    splits, leaves = of.splits, of.leaves
+    openings = of.by_depth(lambda depth: "  " * depth + '{ "nodeid": ')
+    split = [openings[splits], of.numbers("{}", splits)]
+    split += [of.by_depth(', "depth": {}, "split": '.format)[splits]]
+    split += [of.names(lambda name: quoted(name) + ', "split_condition": ')]
+    split += [of.tests(with_time)]
+    split += of.links(', "yes": {}', ', "no": {}', ', "missing": {}')
+    leaf = [openings[leaves], of.numbers('{}, "leaf": ', leaves), of.floats("value", leaves)]
+    if with_stats:
+        split += [', "gain": ', of.floats("gain", splits)]
+        split += [', "cover": ', of.floats("cover", splits)]
+        leaf += [', "cover": ', of.floats("cover", leaves)]
+    # A leaf closes its ancestors, back to the depth of the node that comes next.
+    in_turn = of.depths[of.order]
+    following = np.roll(in_turn, -1).take(of.turns[leaves])
+    closings = _each(lambda count: " }" + " ]}" * count, of.depths[leaves] - following)
+    commas = _each(lambda goes_on: ",\n" * goes_on, np.sign(following))
+    return of.trees([*split, ', "children": [\n'], [*leaf, closings, commas])
+
+
+def as_dot(
+    model: Model, forest: Forest, with_stats: bool, **styles: Mapping[str, Any]
+) -> list[str]:
+    """`styles` are Graphviz's attributes, for the parts that _STYLE names."""
+
+    def style(part: str) -> str:
+        given = {**_STYLE[part], **styles.get(part, {})}
+        return "".join(f' {name}="{_dot_text(str(value))}"' for name, value in given.items())
+
+    together = partial(set_text, most=_MOST_IN_A_BOX)
+    of = _Pieces(model, forest, Wording(lambda each: _dot_text(category_text(each)), together))
+    splits, leaves = of.splits, of.leaves
+    tests = of.tests(threshold_text)
+    split = [of.numbers('    {} [label="', splits), of.names(_dot_text, " < ", " in "), tests]
+    leaf = [of.numbers('    {} [label="leaf=', leaves), of.floats("value", leaves)]
+    if with_stats:
+        split += ["\\ngain=", of.floats("gain", splits), "\\ncover=", of.floats("cover", splits)]
+        leaf += ["\\ncover=", of.floats("cover", leaves)]
+    split += [f'"{style("split")}]\n']
+    parents = of.numbers("    {} -> ", splits)
+    for answer, children in (("yes", of.asked.yes[splits]), ("no", of.asked.no[splits])):
+        labels = [f' [label="{answer}{more}"{style(answer)}]\n' for more in ("", ", missing")]
+        takes_missing = (children == of.asked.missing[splits]).view(np.uint8)
+        split += [parents, of.numbers("{}", children), _each(labels.__getitem__, takes_missing)]
+    head = f"digraph {{\n    graph [{style('graph').lstrip()}]\n"
+    return [f"{head}{tree}}}\n" for tree in of.trees(split, [*leaf, f'"{style("leaf")}]\n'])]
 
 
 def _dot_text(text: str) -> str:
@@ -80,155 +133,73 @@ def _dot_text(text: str) -> str:
     return "\\n".join(visible(line).translate(_IN_DOT) for line in text.split("\n"))
 
 
-def _attributes(given: Mapping[str, Any]) -> str:
-    return "".join(f' {name}="{_dot_text(str(value))}"' for name, value in given.items())
+def _each(word: Callable[[int], str], numbers: NDArray[np.integer]) -> Texts:
+    """Words each small number only once."""
+    texts: Texts = _texts(map(word, range(int(numbers.max(initial=0)) + 1)))[numbers]
+    return texts
 
 
-class Writer:
-    def __init__(self, model: Model, forest: Forest, with_stats: bool) -> None:
-        self._model, self._forest, self._with_stats = model, forest, with_stats
-        self._asked = asked = Questions(forest)
-        self._splits, self._leaves = np.flatnonzero(asked.is_split), np.flatnonzero(~asked.is_split)
-        self._depths, self._order = asked.depths(), asked.depth_first()
-        self._features = forest.nodes["feature"][self._splits]
-        self._thresholds = forest.nodes["threshold"][self._splits]
+def _texts(texts: Iterable[str]) -> Texts:
+    return np.fromiter(texts, object)
 
-    def text(self) -> list[str]:
-        word = cache(lambda category: visible(category_text(category)))
-        tests = self._tests(
-            [f"<{each}" for each in _floats(self._thresholds)],
-            lambda threshold, time: "<" + threshold_text(threshold, time),
-            lambda listed: ":{" + ",".join(map(word, listed)) + "}",
-        )
-        names, stats = self._names(visible), self._stats(",gain=", ",cover=")
-        indents, values = self._indents("\t"), self._values()
-        splits = [
-            f"{indent}{number}:[{name}{test}] yes={yes},no={no},missing={missing}{more}\n"
-            for indent, name, test, more, number, yes, no, missing in zip(
-                indents[0], names, tests, stats[0], *self._links(), strict=True
-            )
-        ]
-        leaves = [
-            f"{indent}{number}:leaf={value}{more}\n"
-            for indent, more, number, value in zip(indents[1], stats[1], *values, strict=True)
-        ]
-        return self._by_tree((splits, leaves))
 
-    def json(self) -> list[str]:
-        def quoted(value: Any) -> str:
-            return visible(json.dumps(value, ensure_ascii=False))
+class _Pieces:
+    """The pieces of the nodes' lines. Joining them all at once beats formatting line by line."""
 
-        def with_time(threshold: float, time: str | None) -> str:
-            if threshold == -np.inf:  # which JSON lacks
-                return str(_LOWEST)
-            return f'{threshold}, "split_time": "{threshold_text(threshold, time)}"'
+    def __init__(self, model: Model, forest: Forest, wording: Wording) -> None:
+        self._model, self._forest = model, forest
+        self.asked = asked = Questions(forest, wording=wording)
+        self.splits, self.leaves = np.flatnonzero(asked.is_split), np.flatnonzero(~asked.is_split)
+        self.depths, self.turns = asked.depths(), asked.turns()
+        self.order = np.empty_like(self.turns)
+        self.order[self.turns] = np.arange(len(self.turns))
+        self._features = forest.nodes["feature"][self.splits]
+        self._has_set = forest.has_set[self.splits]
 
-        tests = self._tests(_floats(self._thresholds), with_time, quoted)
-        names, stats = self._names(quoted), self._stats(', "gain": ', ', "cover": ')
-        indents, depths = self._indents("  "), self._depths[self._splits].tolist()
-        splits = [
-            f'{indent}{{ "nodeid": {number}, "depth": {depth}, "split": {name}, '
-            f'"split_condition": {test}, "yes": {yes}, "no": {no}, "missing": {missing}{more}, '
-            '"children": [\n'
-            for indent, depth, name, test, more, number, yes, no, missing in zip(
-                indents[0], depths, names, tests, stats[0], *self._links(), strict=True
-            )
-        ]
-        # A leaf closes its ancestors, back to the depth of the node that comes next.
-        following = np.empty_like(self._depths)
-        following[self._order] = np.roll(self._depths[self._order], -1)
-        closed = (self._depths - following)[self._leaves]
-        ends = (" ]}" * n + end for n in range(closed.max(initial=0) + 1) for end in ("", ",\n"))
-        closings = _pick(ends, 2 * closed + (following[self._leaves] > 0))
-        leaves = [
-            f'{indent}{{ "nodeid": {number}, "leaf": {value}{more} }}{closing}'
-            for indent, more, closing, number, value in zip(
-                indents[1], stats[1], closings, *self._values(), strict=True
-            )
-        ]
-        return self._by_tree((splits, leaves))
+    def by_depth(self, word: Callable[[int], str]) -> Texts:
+        return _each(word, self.depths)
 
-    def dot(self, style: Style) -> list[str]:
-        tests = self._tests(
-            [f" < {each}" for each in _floats(self._thresholds)],
-            lambda threshold, time: (
-                " is missing" if threshold == -np.inf else " < " + threshold_text(threshold, time)
-            ),
-            lambda listed: " in " + _dot_text(set_text(listed, _MOST_IN_A_BOX)),
-        )
-        names, stats = self._names(_dot_text), self._stats("\\ngain=", "\\ncover=")
-        box, oval = _attributes({"shape": "box", **style.split}), _attributes(style.leaf)
-        red, blue = (
-            _attributes({"color": "#FF0000", **style.yes}),
-            _attributes({"color": "#0000FF", **style.no}),
-        )
-        splits = [
-            f'    {number} [label="{name}{test}{more}"{box}]\n'
-            f'    {number} -> {yes} [label="yes{", missing" * (missing == yes)}"{red}]\n'
-            f'    {number} -> {no} [label="no{", missing" * (missing == no)}"{blue}]\n'
-            for name, test, more, number, yes, no, missing in zip(
-                names, tests, stats[0], *self._links(), strict=True
-            )
-        ]
-        leaves = [
-            f'    {number} [label="leaf={value}{more}"{oval}]\n'
-            for more, number, value in zip(stats[1], *self._values(), strict=True)
-        ]
-        graph = _attributes({"rankdir": "TB", **style.graph}).lstrip()
-        return [
-            f"digraph {{\n    graph [{graph}]\n{t}}}\n" for t in self._by_tree((splits, leaves))
-        ]
+    def numbers(self, form: str, nodes: NDArray[np.intp]) -> Piece:
+        numbers = self.asked.numbers[nodes]
+        if self._forest.numbers is None:
+            return _each(form.format, numbers)
+        distinct, places = np.unique(numbers, return_inverse=True)  # a file's may be of any size
+        return _each(lambda place: form.format(distinct[place]), places)
 
-    def _tests(
-        self,
-        plain: list[str],
-        by_time: Callable[[float, str | None], str],
-        by_set: Callable[[list[Any]], str],
-    ) -> list[str]:
-        """Rewords the splits on times, at -inf or on categories."""
-        times, by_time = self._model.times, cache(by_time)
-        at = np.flatnonzero(np.isin(self._features, [*times]) | (self._thresholds == -np.inf))
-        for i, threshold, feature in zip(
-            at.tolist(), self._thresholds[at].tolist(), self._features[at].tolist(), strict=True
-        ):
-            plain[i] = "" if threshold != threshold else by_time(threshold, times.get(feature))
-        at = np.flatnonzero(np.isnan(self._thresholds))
-        for i, listed in zip(at.tolist(), self._asked.categories.values(), strict=True):
-            plain[i] = by_set(listed)
-        return plain
+    def links(self, *forms: str) -> list[Piece]:
+        """Where "yes", "no" and a missing value lead."""
+        children = zip(forms, (self.asked.yes, self.asked.no, self.asked.missing), strict=True)
+        return [self.numbers(form, each[self.splits]) for form, each in children]
 
-    def _names(self, escape: Callable[[str], str]) -> list[str]:
-        return _pick(map(escape, feature_names(self._model)), self._features)
+    def floats(self, field: str, nodes: NDArray[np.intp]) -> list[str]:
+        """The shortest digits that read back the same, far sooner than `repr` finds them."""
+        listed = orjson.dumps(self._forest.nodes[field][nodes], option=orjson.OPT_SERIALIZE_NUMPY)
+        return listed[1:-1].decode().split(",") if len(nodes) else []
 
-    def _links(self) -> list[list[str]]:
-        """The number of each split, and of where "yes", "no" and a missing value lead."""
-        asked, at = self._asked, self._splits
-        numbers = asked.numbers[[at, asked.yes[at], asked.no[at], asked.missing[at]]]
-        return list(numbers.tolist())
+    def names(self, escape: Callable[[str], str], below: str = "", among: str = "") -> Piece:
+        """Each split's feature, and what leads to its threshold or its categories."""
+        names = map(escape, feature_names(self._model))
+        both = _texts(name + sign for name in names for sign in (below, among))
+        picked: Texts = both[2 * self._features + self._has_set]
+        return picked
 
-    def _values(self) -> tuple[list[int], list[str]]:
-        """The number and value of each leaf."""
-        at = self._leaves
-        return self._asked.numbers[at].tolist(), _floats(self._forest.nodes["value"][at])
+    def tests(self, by_time: Callable[[float, str | None], str]) -> Piece:
+        """`by_time` words the thresholds that are times or -inf."""
+        tests, times = _texts(self.floats("threshold", self.splits)), self._model.times
+        features, thresholds = self._features, self._forest.nodes["threshold"][self.splits]
+        at = ~self._has_set & (np.isin(features, [*times]) | (thresholds == -np.inf))
+        kinds = map(times.get, features[at].tolist())
+        tests[at] = _texts(map(cache(by_time), thresholds[at].tolist(), kinds))
+        tests[self._has_set] = self.asked.categories[self._forest.has_set]
+        return tests
 
-    def _stats(self, gain: str, cover: str) -> Lines:
-        nodes, splits, leaves = self._forest.nodes, self._splits, self._leaves
-        if not self._with_stats:
-            return [""] * len(splits), [""] * len(leaves)
-        both = zip(_floats(nodes["gain"][splits]), _floats(nodes["cover"][splits]), strict=True)
-        return (
-            [f"{gain}{a}{cover}{b}" for a, b in both],
-            [cover + each for each in _floats(nodes["cover"][leaves])],
-        )
-
-    def _indents(self, step: str) -> Lines:
-        indents = [step * depth for depth in range(self._depths.max(initial=0) + 1)]
-        return _pick(indents, self._depths[self._splits]), _pick(
-            indents, self._depths[self._leaves]
-        )
-
-    def _by_tree(self, lines: Lines) -> list[str]:
-        each = np.empty(len(self._order), object)
-        each[self._splits], each[self._leaves] = lines
-        ordered, ends = each[self._order].tolist(), self._forest.sizes.cumsum().tolist()
-        return ["".join(ordered[start:end]) for start, end in pairwise([0, *ends])]
+    def trees(self, split: list[Piece], leaf: list[Piece]) -> list[str]:
+        widths = np.where(self.asked.is_split, len(split), len(leaf))[self.order]
+        ends = widths.cumsum()
+        pieces = np.empty(widths.sum(), object)
+        for nodes, line in ((self.splits, split), (self.leaves, leaf)):
+            starts = ends[self.turns[nodes]] - len(line)
+            for i, piece in enumerate(line):
+                pieces[starts + i] = np.asarray(piece, object)
+        cuts = ends[self._forest.sizes.cumsum() - 1].tolist()
+        return ["".join(pieces[a:b].tolist()) for a, b in pairwise([0, *cuts])]

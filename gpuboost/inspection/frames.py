@@ -16,8 +16,6 @@ def trees_to_dataframe(model: Model) -> Any:
     nodes, is_split = forest.nodes, asked.is_split
     pairs = zip(asked.trees.tolist(), asked.numbers.tolist(), strict=True)
     ids = pandas.array([f"{tree}-{number}" for tree, number in pairs], "string")
-    categories = np.full(len(nodes), None)
-    categories[forest.has_set] = np.fromiter(asked.categories.values(), object)
     frame = pandas.DataFrame(
         {
             "Tree": pandas.array(asked.trees, "Int64"),
@@ -38,7 +36,7 @@ def trees_to_dataframe(model: Model) -> Any:
             },
             "Gain": pandas.array(np.where(is_split, nodes["gain"], nodes["value"]), "Float64"),
             "Cover": pandas.array(nodes["cover"], "Float64"),
-            "Category": categories,
+            "Category": asked.categories,
         },
         copy=False,
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpuboost import extras
-from gpuboost.inspection.dumps import Style, Writer
+from gpuboost.inspection.dumps import as_dot
 from gpuboost.inspection.nodes import one_tree
 
 
@@ -27,11 +27,14 @@ def to_graphviz(
     """
     graphviz = extras.load("graphviz", "graphviz", "to_graphviz")
     model = (booster.get_booster() if hasattr(booster, "get_booster") else booster).model
-    style = Style(
-        {name: value for name, value in graph_attributes.items() if value},
-        condition_node_params or {},
-        leaf_node_params or {},
-        *({"color": color} if color else {} for color in (yes_color, no_color)),
+    (source,) = as_dot(
+        model,
+        one_tree(model, tree_idx if num_trees is None else num_trees),
+        with_stats,
+        graph={name: value for name, value in graph_attributes.items() if value is not None},
+        split=condition_node_params or {},
+        leaf=leaf_node_params or {},
+        yes={"color": yes_color} if yes_color else {},
+        no={"color": no_color} if no_color else {},
     )
-    tree = one_tree(model, tree_idx if num_trees is None else num_trees)
-    return graphviz.Source(Writer(model, tree, with_stats).dot(style)[0])
+    return graphviz.Source(source)

@@ -9,7 +9,6 @@ from gpuboost import params as parameters
 from gpuboost.files import FilePath, write_atomically
 from gpuboost.forest import Model
 from gpuboost.inspection import dumps, frames, importance, summary
-from gpuboost.inspection.nodes import all_trees
 from gpuboost.matrix import DMatrix
 from gpuboost.params import foreign
 
@@ -56,7 +55,7 @@ class Inspection(ABC):
     ) -> list[str]:
         """Each tree as "text", "json" or "dot". `with_stats` adds gains and covers."""
         foreign.refuse("fmap", fmap or None)
-        return dumps.dump(self.model, all_trees(self.model), with_stats, dump_format)
+        return dumps.dump(self.model, with_stats, dump_format)
 
     def dump_model(
         self,

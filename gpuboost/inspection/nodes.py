@@ -1,18 +1,29 @@
 """Each node as a question, with the child that "yes", "no" and a missing value lead to."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost import params as parameters
-from gpuboost.forest import Category, Forest, Model
-from gpuboost.inspection.words import feature_names, set_text, threshold_text
+from gpuboost.forest import Category, Encoding, Forest, Model
+from gpuboost.inspection.words import category_text, feature_names, set_text, threshold_text
 
 LISTED_LIMIT = 2**28  # categories, in all the questions that are asked for at once
+_BATCH_CELLS = 2**22  # sets times categories
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Makes text of a list of categories: first of each, then of them together."""
+
+    each: Callable[[Category], str]
+    together: Callable[[list[str]], str]
 
 
 class Questions:
@@ -25,7 +36,9 @@ class Questions:
     With `shortest`, the side with fewer categories is listed instead.
     """
 
-    def __init__(self, forest: Forest, shortest: bool = False) -> None:
+    def __init__(
+        self, forest: Forest, shortest: bool = False, wording: Wording | None = None
+    ) -> None:
         nodes = self.nodes = forest.nodes
         self._roots = forest.roots
         self.trees = np.repeat(np.arange(len(forest)), forest.sizes)
@@ -34,8 +47,10 @@ class Questions:
         self.left = nodes["left"] + self._roots[self.trees]  # a leaf's is its root
         at = np.flatnonzero(forest.has_set)
         is_yes_right = np.zeros(len(nodes), bool)
-        is_yes_right[at], listed = _listed(forest, nodes["missing_left"][at], shortest)
-        self.categories = dict(zip(at.tolist(), listed, strict=True))
+        self.categories = np.full(len(nodes), None)  # of each question on them: a list, or its text
+        is_yes_right[at], self.categories[at] = _listed(
+            forest, nodes["missing_left"][at], shortest, wording
+        )
         self.yes, self.no = self.left + is_yes_right, self.left + (self.is_split & ~is_yes_right)
         self.missing = self.left + (self.is_split & (nodes["missing_left"] == 0))
 
@@ -54,48 +69,61 @@ class Questions:
             depths[self.left[splits]] = depths[self.left[splits] + 1] = depth
         return depths
 
-    def depth_first(self) -> NDArray[np.int64]:
-        """The nodes in the order in which each is followed by its left subtree, then its right."""
+    def turns(self) -> NDArray[np.int64]:
+        """When each node comes, if each is followed by its left subtree and then by its right."""
         sizes, turns = np.ones(len(self.nodes), np.int64), np.arange(len(self.nodes))
         for splits in reversed(self._levels):
             sizes[splits] += sizes[self.left[splits]] + sizes[self.left[splits] + 1]
         for splits in self._levels:
             left = self.left[splits]
             turns[left], turns[left + 1] = turns[splits] + 1, turns[splits] + 1 + sizes[left]
-        order = np.empty_like(turns)
-        order[turns] = np.arange(len(turns))
-        return order
+        return turns
 
 
 def _listed(
-    forest: Forest, missing_left: NDArray[np.uint8], shortest: bool
-) -> tuple[list[bool], list[list[Category]]]:
-    """For each set, whether its right side is listed, and that side's categories."""
+    forest: Forest, missing_left: NDArray[np.uint8], shortest: bool, wording: Wording | None
+) -> tuple[NDArray[np.bool_], NDArray[np.object_]]:
+    """For each set, whether its right side is listed, and the list of that side's categories."""
+    lists_right, listed = np.empty(len(forest.sets), bool), np.empty(len(forest.sets), object)
+    room = LISTED_LIMIT
+    for encoding, codes, batches in _by_column(forest):
+        own = encoding.categories
+        categories = np.fromiter(map(wording.each, own) if wording else own, object)
+        for sets in batches:
+            bits = forest.sets["right"][sets]
+            by_code = np.unpackbits(bits, 1, int(codes.max(initial=0)) + 1, "little").view(bool)
+            by_code[:, 0] = missing_left[sets] == 0
+            is_right = by_code.take(codes, axis=1)
+            if shortest and not encoding.takes_codes:  # whose left sides have no end
+                lists_right[sets] = 2 * is_right.sum(axis=1) < len(codes)
+            else:
+                lists_right[sets] = (missing_left[sets] == 1) | (encoding.reads != "values")
+            is_listed = is_right == lists_right[sets, None]
+            ends = is_listed.sum(axis=1).cumsum().tolist()
+            if (room := room - ends[-1]) < 0:
+                raise ValueError(
+                    f"These trees' splits list more categories than the limit, {LISTED_LIMIT:,}. "
+                    "Take fewer rounds at a time, as booster[:n]."
+                )
+            flat = np.broadcast_to(categories, is_listed.shape)[is_listed].tolist()
+            lists = (flat[start:end] for start, end in pairwise([0, *ends]))
+            listed[sets] = np.fromiter(map(wording.together, lists) if wording else lists, object)
+    return lists_right, listed
 
-    @cache
-    def column_of(encoding: int, column: int) -> tuple[NDArray[Any], ...]:
-        own = forest.encodings[encoding]
-        codes = own.codes[column].astype(np.intp)
-        return np.array(own.categories, object), codes, np.bincount(codes, minlength=256)
 
-    goes_right = np.unpackbits(forest.sets["right"], axis=1, bitorder="little").view(bool)
-    goes_right[:, 0] = missing_left == 0
-    places = forest.sets[["encoding", "column"]].tolist()
-    counts = np.array([column_of(*each)[2] for each in places]).reshape(goes_right.shape)
-    n_right, n_left = (counts.sum(axis=1, where=side) for side in (goes_right, ~goes_right))
-    reads = np.array([each.reads for each in forest.encodings], str)[forest.sets["encoding"]]
-    lists_right = n_right < n_left if shortest else (missing_left == 1) | (reads != "values")
-    lists_right |= np.isin(reads, ["codes", "codes or levels"])  # whose left sides have no end
-    if (total := np.where(lists_right, n_right, n_left).sum()) > LISTED_LIMIT:
-        raise ValueError(
-            f"These trees' splits list {total:,} categories, and the limit is {LISTED_LIMIT:,}. "
-            "Take fewer rounds at a time, as booster[:n]."
+def _by_column(forest: Forest) -> Iterator[tuple[Encoding, NDArray[np.uint8], list[Any]]]:
+    """Each column of codes that is split on, with its sets in batches."""
+    keys = forest.sets["encoding"].astype(np.int64) << 32 | forest.sets["column"]
+    order = keys.argsort()
+    for sets in np.split(order, np.unique(keys[order], return_index=True)[1])[1:]:
+        first = forest.sets[sets[0]]
+        encoding = forest.encodings[first["encoding"]]
+        size = 1 + _BATCH_CELLS // (1 + len(encoding.categories))
+        yield (
+            encoding,
+            encoding.codes[first["column"]],
+            np.split(sets, range(size, len(sets), size)),
         )
-    listed = []
-    for place, is_listed in zip(places, goes_right == lists_right[:, None], strict=True):
-        categories, codes, _ = column_of(*place)
-        listed.append(categories[is_listed[codes]].tolist())
-    return lists_right.tolist(), listed
 
 
 @dataclass(frozen=True)
@@ -137,13 +165,14 @@ def one_tree(model: Model, tree: int) -> Forest:
 
 def describe(model: Model, tree: int, brief: bool = True, most_categories: int = 4) -> list[Node]:
     """One tree's nodes in level order, worded for a picture. `brief` rounds the thresholds."""
-    asked, names = Questions(one_tree(model, tree), shortest=True), feature_names(model)
+    wording = Wording(category_text, partial(set_text, most=most_categories))
+    asked, names = Questions(one_tree(model, tree), True, wording), feature_names(model)
 
     def condition(place: int, feature: int, threshold: float) -> str:
-        if threshold == -math.inf or asked.categories.get(place) == []:
+        if threshold == -math.inf or asked.categories[place] == "{}":
             return "is missing" if asked.yes[place] == asked.missing[place] else "in {}"
-        if place in asked.categories:
-            return f"in {set_text(asked.categories[place], most_categories)}"
+        if math.isnan(threshold):
+            return f"in {asked.categories[place]}"
         return f"< {threshold_text(threshold, model.times.get(feature), brief)}"
 
     columns = [asked.nodes["feature"], asked.nodes["threshold"], asked.numbers, asked.depths()]

@@ -12,6 +12,7 @@ import numpy as np
 from gpuboost.forest import Category, Model
 
 _BRIEF_DIGITS = 4
+_BOUNDARY_OF_ZERO = -(2.0**-150)  # where XGBoost's threshold of 0 parts float64 values
 _MOST_SECONDS = 9e12  # whose microseconds fit 63 bits
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _UNCLEAR_IN_A_SET = re.compile(r"[,{}]|^ | $|^$")
@@ -42,10 +43,10 @@ def category_text(category: Category) -> str:
     return f'"{text}"' if _UNCLEAR_IN_A_SET.search(text) else text
 
 
-def set_text(categories: Sequence[Category], most: int) -> str:
-    shown = categories if len(categories) <= most else categories[: most - 1]
-    more = f" and {len(categories) - len(shown):,} more" if len(categories) > most else ""
-    return "{" + ", ".join(map(category_text, shown)) + more + "}"
+def set_text(categories: Sequence[str], most: int) -> str:
+    if len(categories) <= most:
+        return f"{{{', '.join(categories)}}}"
+    return f"{{{', '.join(categories[: most - 1])} and {len(categories) - most + 1:,} more}}"
 
 
 def threshold_text(threshold: float, time: str | None = None, brief: bool = False) -> str:
@@ -55,6 +56,8 @@ def threshold_text(threshold: float, time: str | None = None, brief: bool = Fals
     """
     if time and abs(threshold) < _MOST_SECONDS:
         return _time_text(threshold, time, 1 if brief else 10**6)
+    if brief and threshold == _BOUNDARY_OF_ZERO:
+        return "0"
     if brief and math.isfinite(threshold):
         digits = max(_BRIEF_DIGITS, len(str(int(abs(threshold)))) + 1)  # 2018.5 keeps its half
         near = f"{threshold:.{digits + 2}g}"  # a midpoint may have moved by a float32 step
