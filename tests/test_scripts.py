@@ -1,12 +1,14 @@
 """The logic behind the make targets: what gets installed, and how gpu-check survives a step."""
 
 import os
+import subprocess
 import sys
 
 import pytest
 
 from scripts import environment
 from scripts.steps import Step, run_steps
+from tests.conftest import NOT_FOR_GPU_TESTS
 
 
 @pytest.fixture
@@ -50,6 +52,13 @@ def test_rival_wheels_are_never_installed_together(pip_calls):
         "uninstall cupy-cuda13x",
         "install .[bench,cuda13,xgboost]",
     ]
+
+
+def test_what_gpu_check_runs_imports_without_the_libraries_that_it_does_not_ask_for():
+    absent = [*NOT_FOR_GPU_TESTS.split("|"), "psutil", "shap"]
+    modules = "gpuboost.cli, scripts.every_kernel, benchmarks.profile, benchmarks.features"
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import {modules}"
+    subprocess.run([sys.executable, "-c", code], cwd=environment.ROOT, check=True)
 
 
 def python_step(name, code, share=1):

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from gpuboost import params as parameters
@@ -173,6 +172,8 @@ class _Pieces:
 
     def floats(self, field: str, nodes: NDArray[np.intp]) -> list[str]:
         """The shortest digits that read back the same, far sooner than `repr` finds them."""
+        import orjson
+
         listed = orjson.dumps(self._forest.nodes[field][nodes], option=orjson.OPT_SERIALIZE_NUMPY)
         return listed[1:-1].decode().split(",") if len(nodes) else []
 
