@@ -288,6 +288,21 @@ def test_a_summary_has_each_value_in_its_features_strip_and_colour(houses):
         assert any(np.allclose(each, to_rgb(colour)) for each in colours[x == size[row]])
 
 
+def test_dots_are_painted_where_they_belong():
+    explanation = made_up(30, 2)
+    explanation.data[:, 0] = np.geomspace(1, 1000, 30)
+    explanation.data[0, 0] = np.nan
+    ax = gb.plot_dependence(explanation, 0, color_by=1)
+    ax.set_xscale("log")
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1, :, :3] / 255
+    assert len(ax.collections) == 2
+    for dots in ax.collections:
+        x, y = dots.get_offset_transform().transform(dots.get_offsets()).astype(int).T
+        on_white = 0.75 * dots.get_facecolors()[:, :3] + 0.25
+        np.testing.assert_allclose(pixels[y, x], on_white, atol=0.15)
+
+
 def test_a_sample_keeps_the_extremes():
     explanation = made_up(50_000, 1)
     for x in (

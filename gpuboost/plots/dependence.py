@@ -93,12 +93,9 @@ def _by_number(
     # These have no place on the axis, so they stand at its right, whatever its limits or scale.
     for place, (name, rows) in enumerate(groups.items()):
         middle = 1 + _BESIDE * (place + 0.5)
-        beside = middle + 0.7 * _BESIDE * dots.swarm(values[rows], np.ptp(values))
-        look = {"transform": ax.get_yaxis_transform(), "clip_on": False}
-        dots.scatter(ax, beside, values[rows], colours[rows], len(x), **look)
+        across = middle + 0.7 * _BESIDE * dots.swarm(values[rows], np.ptp(values))
+        dots.scatter(ax, across, values[rows], colours[rows], len(x), beside=True)
         style.remark(ax, name, (middle, 0), (0, -7), xycoords=ax.transAxes, ha="center", va="top")
-    ax.update_datalim([(0, values.min()), (0, values.max())], updatex=False)
-    ax.autoscale_view()
     ax.grid(axis="y")
     style.plain_numbers(ax.yaxis)
     return ax, taken

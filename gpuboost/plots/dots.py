@@ -3,19 +3,58 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import allow_rasterization
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba
+from matplotlib.path import Path
+from matplotlib.transforms import Affine2D, IdentityTransform
 from numpy.typing import NDArray
 
 from gpuboost.plots import style
 
 MISSING = "#333333"
+_DISC, _TURNS = Path.circle(radius=0.5), 32
 
 
-def scatter(ax: Axes, x: Any, y: Any, colours: Any, n_rows: int, **look: Any) -> None:
-    """A vector file holds the dots as one image, which keeps it small."""
-    size = float(np.clip(500 / np.sqrt(n_rows), 7, 24))
-    ax.scatter(x, y, size, color=colours, linewidths=0, alpha=0.75, rasterized=True, **look)
+class _Dots(PathCollection):
+    """Stamps the dots a colour at a time, which is several times as fast as drawing each.
+
+    The colours take many turns, so that none ends up on top of the others.
+    """
+
+    @allow_rasterization  # type: ignore[untyped-decorator]
+    def draw(self, renderer: Any) -> None:
+        if not self.get_visible():
+            return
+        points, place = np.asarray(self.get_offsets()), self.get_offset_transform()
+        colours = np.broadcast_to(self.get_facecolor(), (len(points), 4))
+        keys = np.round(255 * colours) @ 256.0 ** np.arange(4)
+        keys += 2.0**32 * (np.arange(len(points)) % _TURNS)
+        order = np.argsort(keys)
+        size = Affine2D().scale(renderer.points_to_pixels(self.get_sizes()[0] ** 0.5))
+        pen = renderer.new_gc()
+        pen.set_linewidth(0)
+        pen.set_clip_rectangle(self.get_clip_box() if self.get_clip_on() else None)
+        for some in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+            path = place.transform_path_non_affine(Path(points[some]))
+            renderer.draw_markers(
+                pen, _DISC, size, path, place.get_affine(), tuple(colours[some[0]])
+            )
+        pen.restore()
+
+
+def scatter(ax: Axes, x: Any, y: Any, colours: Any, n_rows: int, beside: bool = False) -> None:
+    """If `beside`, x is a share of the axes' width. A vector file holds the dots as one image."""
+    if not len(points := np.column_stack([x, y])):
+        return
+    size = np.clip(500 / np.sqrt(n_rows), 7, 24)
+    place = ax.get_yaxis_transform() if beside else ax.transData
+    dots = _Dots([_DISC], [size], offsets=points, offset_transform=place, facecolors=colours)
+    dots.set(alpha=0.75, rasterized=True, clip_on=not beside, transform=IdentityTransform())
+    ax.add_collection(dots, autolim=False)
+    ax.update_datalim(points, updatex=not beside)
+    ax.autoscale_view()
 
 
 def swarm(x: NDArray[Any], span: float) -> NDArray[np.float64]:

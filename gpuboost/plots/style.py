@@ -19,7 +19,7 @@ from gpuboost.plots.lettering import SIZE, write
 BLUE, RED, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 PALETTE = (BLUE, RED, GREEN, PINK, "#e69f00", "#56b4e9")
 GREY, FAINT, MIDDLE = "#767676", "#888888", "#b9a6b8"
-LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, MIDDLE, RED])
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, MIDDLE, RED], N=15)
 
 ROW = 0.28  # inches for each bar or strip
 WIDTH, HEIGHT = 5.2, 3.2  # inches within the axes
