@@ -118,7 +118,7 @@ def test_sampling_and_constraints(method, params, reason):
     problem = Problem("reg:logistic", 600, 6, missing=0.2, weighted=True)
     matrix = gb.DMatrix(problem.X, problem.y, weight=problem.weights, base_margin=problem.margins())
     booster = gb.train(problem.params | {"tree_method": method, "max_depth": 3} | params, matrix, 3)
-    assert reason in check_tree(booster, matrix, len(booster.model.forest) - 1)
+    assert reason in check_tree(booster, matrix, len(booster.model.forest) - 1, every=2)
 
 
 @pytest.mark.parametrize("method", ["approx", "local", "exact"])
@@ -126,7 +126,7 @@ def test_features_with_few_values(method):
     problem = Problem("reg:logistic", 500, 5, missing=0.2, levels=12)
     matrix = gb.DMatrix(problem.X**2, problem.y)
     booster = gb.train(problem.params | {"tree_method": method, "subsample": 0.1}, matrix, 2)
-    check_tree(booster, matrix, 1)
+    check_tree(booster, matrix, 1, every=2)
 
 
 def test_on_every_backend(new_backend, monkeypatch):

@@ -50,7 +50,8 @@ def candidate_splits(
             _best_first(_judged(regrown, path, sums, parts), per_feature)
             for parts in Lister(regrown, rows, params)
         ]
-    found = _best_first({n: np.concatenate([c[n] for c in each_column]) for n in each_column[0]})
+    names = each_column[0].keys()
+    found = _best_first({name: np.concatenate([of[name] for of in each_column]) for name in names})
     stored, depth = regrown.forest.nodes[place], len(path) - 1
     g_scale, h_scale = regrown.tree["g_scale"], regrown.tree["h_scale"]
     reasons, reason = _reasons(found, regrown.tree["rule"]["min_gain"], stored, depth, params)

@@ -11,14 +11,20 @@ from gpuboost.params.values import choice
 TYPES = choice("weight", "gain", "cover", "total_gain", "total_cover")
 
 
-def _by_feature(model: Model, kind: str) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def _by_feature(model: Model, kind: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The number of splits on each feature, and its importance."""
     kind, nodes = parameters.check("importance_type", kind, TYPES), model.forest.nodes
-    places, size = np.add(nodes["feature"], 1, dtype=np.intp), model.n_features + 1  # leaves first
-    counts = np.bincount(places, minlength=size)[1:]
+    features = nodes["feature"].astype(np.intp)
+
+    def total(values: NDArray[np.float64] | float) -> NDArray[np.float64]:
+        totals = np.zeros(model.n_features + 1)  # the last takes the leaves
+        np.add.at(totals, features, values)
+        return totals[:-1]
+
+    counts = total(1.0)
     if kind == "weight":
-        return counts, counts.astype(np.float64)
-    totals = np.bincount(places, nodes[kind.removeprefix("total_")], size)[1:].astype(np.float64)
+        return counts, counts
+    totals = total(nodes[kind.removeprefix("total_")].copy())
     return counts, totals if kind.startswith("total_") else totals / counts.clip(1)
 
 
