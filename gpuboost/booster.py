@@ -22,7 +22,7 @@ from gpuboost.inspection.methods import Inspection
 from gpuboost.matrix import DMatrix
 from gpuboost.notes import Notes, notes_of, with_notes
 from gpuboost.ranges import IterationRange, read_range, read_slice
-from gpuboost.shap.explanation import Explanation
+from gpuboost.shap.explanation import Explanation, require_room_to_explain
 
 _KEPT_PREDICTORS = 4  # each for one range of rounds
 _GPU_WORTHY_STEPS = 2**26  # on the CPU, fewer take less time than starting on a GPU
@@ -170,6 +170,7 @@ class Booster(Notes, Inspection):
         """
         table, base_margin = self._read(data, base_margin, validate_features)
         predictor = self._predictor_for(iteration_range)
+        require_room_to_explain(self.model, table)
         contributions = self._contributions(predictor, table, False, base_margin)
         explanation = Explanation.of(self.model, table, contributions)
         return explanation if plain else explanation.for_shap()

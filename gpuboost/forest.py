@@ -116,6 +116,12 @@ class Forest:
         found: NDArray[np.bool_] = np.isnan(self.nodes["threshold"])
         return found
 
+    def largest_leaves(self) -> NDArray[np.float64]:
+        """The most that each tree can add to a margin, or take from it."""
+        sizes: NDArray[np.float64] = np.abs(self.nodes["value"])
+        sizes[self.nodes["feature"] >= 0] = 0
+        return np.maximum.reduceat(sizes, self.roots)
+
     def take(self, trees: NDArray[np.int64]) -> "Forest":
         """The trees with these numbers."""
         sizes, has_set = self.sizes[trees], self.has_set

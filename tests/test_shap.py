@@ -105,6 +105,8 @@ def test_an_output_too_large_is_refused_with_its_size():
     size = r"7,450\.6 GiB \(1,000,000 x 1 x 1,000 x 1,000 numbers\).*rows at a time"
     with pytest.raises(MemoryError, match=size):
         booster.predict(X, pred_interactions=True)
+    with pytest.raises(MemoryError, match=r"explanation would take 14,886\.3 GiB"):
+        booster.explain(np.broadcast_to(X[0], (10**9, 999)))
 
 
 def test_the_advised_number_of_rows_fits_and_little_else_is_held(monkeypatch):

@@ -105,8 +105,7 @@ def _losses(model: Model) -> Iterator[str]:
             f"Its DMatrix refuses the [, ] or < in {exporting.named(model, bad)}. "
             "Set the booster's feature_names to others."
         )
-    values = np.where(forest.nodes["feature"] < 0, np.abs(forest.nodes["value"]), 0)
-    largest = np.maximum.reduceat(values, forest.roots).reshape(-1, model.n_outputs)
+    largest = forest.largest_leaves().reshape(-1, model.n_outputs)
     reach, base = largest.sum(axis=0), np.abs(model.base_margins)
     if (reach + base).max() > _LARGEST:
         exporting.refuse("XGBoost", "Its margins would overflow float32. Scale the labels down.")

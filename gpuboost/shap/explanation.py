@@ -1,5 +1,6 @@
 """SHAP values together with the rows that they explain."""
 
+import warnings
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
+from gpuboost.backend.memory import require_room
 from gpuboost.data.table import Table
 from gpuboost.forest import Model
 from gpuboost.inspection.words import output_names
@@ -42,7 +44,18 @@ class Explanation:
 
     def for_shap(self) -> Any:
         """As a `shap.Explanation` if that package is installed, for its plots take no other."""
-        return import_module("shap").Explanation(**vars(self)) if find_spec("shap") else self
+        if not find_spec("shap"):
+            return self
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress not found")  # for a bar that we never show
+            shap = import_module("shap")
+        return shap.Explanation(**vars(self))
+
+
+def require_room_to_explain(model: Model, table: Table) -> None:
+    """A cell has its values and its datum, and perhaps an object, which is as big as four."""
+    each = model.n_outputs + 1 + 4 * bool(model.categorical or table.levels or table.times)
+    require_room((table.n_rows, table.n_features, each), 0, "The explanation")
 
 
 def _data_of(model: Model, table: Table) -> tuple[NDArray[np.float64], NDArray[np.object_] | None]:

@@ -64,8 +64,7 @@ def _units(forest: Forest, n_outputs: int, n_levels: int) -> NDArray[np.float64]
 
     The leaves' chances add up to 1, so a term is at most a few times the largest value.
     """
-    sizes = np.where(forest.nodes["feature"] < 0, np.abs(forest.nodes["value"]), 0)
-    largest = np.maximum.reduceat(sizes, forest.roots).reshape(-1, n_outputs)
+    largest = forest.largest_leaves().reshape(-1, n_outputs)
     bits = min(47, 58 - (len(largest) * n_levels).bit_length())
     exponents = np.frexp(largest.max(axis=0, initial=0))[1] - bits
     units: NDArray[np.float64] = np.ldexp(1.0, np.maximum(-1000, exponents))
