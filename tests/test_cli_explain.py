@@ -92,6 +92,13 @@ def test_classes_and_rows_can_be_chosen():
     assert headings == list(pd.Series(list("abcd"))[p.argmax(axis=1)].value_counts().index[:3])
 
 
+def test_the_tree_is_the_chosen_classs_in_a_forest():
+    X, score = features()
+    y = np.array(list("abc"))[np.digitize(score, [-1, 2])]
+    save(X[["size"]], y, gb.GPUBoostClassifier, n_estimators=1, num_parallel_tree=3)
+    assert re.search(r"Tree \d of 9, for b", explain("--class b --row 1").text)
+
+
 def test_unnamed_features_a_base_margin_and_a_model_without_splits():
     X = np.arange(50.0)[:, None]
     model = save(X, X[:, 0] % 3, base_margin=X / 50, objective="count:poisson", gamma=1e9)

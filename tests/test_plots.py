@@ -146,6 +146,14 @@ def test_a_trees_boxes_never_overlap(rankdir, size):
     assert natural[0] < 13 and (size or boxes_of(ax)[0].get_fontsize() == pytest.approx(9))
 
 
+def test_xgboosts_ways_to_call_plot_tree_work(houses):
+    with pytest.warns(UserWarning, match="ignores leaf_node_params"):
+        ax = gb.plot_tree(houses[1], fmap="", num_trees=2, leaf_node_params={"shape": "box"})
+    ax.figure.set_size_inches(5 * ax.figure.get_size_inches())
+    ax.figure.draw_without_rendering()
+    assert boxes_of(ax)[0].get_fontsize() == pytest.approx(45)
+
+
 def test_following_the_drawn_tree_gives_the_prediction(houses):
     X = houses[0].drop(columns="built")
     booster = gb.train({"max_depth": 4, "base_score": 0}, gb.DMatrix(X, features(400)[1]), 1)
@@ -264,6 +272,19 @@ def test_an_estimators_curves_follow_its_own_early_stopping(noisy):
     assert marked(ax) == (2 + np.argmax(aucs), max(aucs))
 
 
+def test_the_best_score_on_another_set_or_a_sliced_table_moves_no_round(noisy):
+    X, y, *valid = noisy
+    stop = gb.callback.EarlyStopping(3, data_name="validation_0")
+    model = gb.GPUBoostClassifier(eval_metric="error", callbacks=[stop], n_jobs=1)
+    model.fit(X, y, eval_set=[tuple(valid), (X, y)], verbose=False)
+    model.evals_result()["validation_1"]["error"][-1] = model.best_score
+    ax = gb.plot_learning_curves(model)
+    assert marked(ax) == (model.best_iteration, model.best_score)
+    assert ax.lines[0].get_xdata()[0] == 0
+    table = pd.DataFrame({"test-rmse-mean": [4, 3, 1, 2], "test-rmse-std": 0})
+    assert marked(gb.plot_learning_curves(table[1:])) == (2, 1)
+
+
 def test_which_way_a_metric_goes():
     series = [2, np.nan, 3, 1, 3]
     for metric, best in {"ndcg@5-": 2, r2_score.__name__: 2, "log_loss": 3, "loss": 3}.items():
@@ -323,6 +344,22 @@ def test_dependence_on_numbers_dates_and_missing_values(houses):
     assert "missing" in texts_of(ax)
     x = gb.plot_dependence(explanation, "built").collections[0].get_offsets()[:, 0]
     np.testing.assert_allclose(np.sort(x), np.sort(dates.date2num(X["built"])))
+
+
+def test_short_durations_keep_their_fractions():
+    X = pd.DataFrame({"wait": pd.to_timedelta([100, 200] * 20, "ms")})
+    booster = gb.train({}, gb.DMatrix(X, [0, 1] * 20), 1)
+    assert "wait < 0.15 s" in texts_of(gb.plot_tree(booster))
+    assert "wait = 0.2 s" in rows_of(gb.plot_waterfall(booster.explain(X, plain=True), 1))
+    ax = gb.plot_dependence(booster.explain(X[:1], plain=True), 0)
+    assert [each.get_text() for each in ax.get_xticklabels()] == ["0.1 s"]
+
+
+def test_ticks_stay_apart_on_narrow_axes():
+    ax = gb.plot_importance({"a": 150_000}, pyplot.figure(figsize=(2.5, 2)).add_subplot())
+    ax.figure.draw_without_rendering()
+    boxes = [each.get_window_extent() for each in ax.get_xticklabels()]
+    assert len(boxes) > 1 and not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
 
 
 def test_another_feature_colours_the_dots(houses):
@@ -390,6 +427,8 @@ def test_the_shap_packages_explanation_and_its_slices(houses):
     theirs = booster.explain(X)
     assert rows_of(gb.plot_waterfall(theirs[5])) == rows_of(gb.plot_waterfall(plain, 5))
     assert rows_of(gb.plot_dependence(theirs, 2)) == rows_of(gb.plot_dependence(plain, 2))
+    with pytest.raises(ValueError, match="not just of 'size'"):
+        gb.plot_dependence(theirs[:, "size"], 0)
     several = made_up(4, 2, ["a", "b", "c"]).for_shap()
     for ax in (gb.plot_waterfall(several[1, :, 2]), gb.plot_waterfall(several[1], output="c")):
         widths = [bar.get_width() for bar in ax.patches]

@@ -54,6 +54,8 @@ def threshold_text(threshold: float, time: str | None = None, brief: bool = Fals
 
     Rounding is upwards, so a value with no more digits is below both thresholds or below neither.
     """
+    if brief and time == "duration" and abs(threshold) < 60:  # where fractions matter
+        return f"{threshold_text(threshold, brief=True)} s"
     if time and abs(threshold) < _MOST_SECONDS:
         return _time_text(threshold, time, 1 if brief else 10**6)
     if brief and threshold == _BOUNDARY_OF_ZERO:

@@ -14,6 +14,7 @@ from gpuboost.metrics import METRICS, stem_of
 from gpuboost.params import unknown
 from gpuboost.plots import style
 from gpuboost.plots.lettering import brief, number
+from gpuboost.training.callbacks.stopping import EarlyStopping
 
 
 class _Curve(NamedTuple):
@@ -40,15 +41,9 @@ def plot_learning_curves(
         data_name: The set whose best round is marked, with the same default.
         maximize: Whether higher is better. Built-in metrics know; a custom one may need this.
     """
-    is_estimator = hasattr(result, "evals_result")
-    curves = _read(result.evals_result() if is_estimator else result)
-    name = list(curves)[-1]
-    followed, first, best = list(curves[name])[-1], 0, None
-    if is_estimator and (stop := _early_stop(result, curves)):
-        name, followed, best = stop
-        first = result.best_iteration - best
-    elif is_estimator:  # it may have continued another model
-        first = result.get_booster().num_boosted_rounds() - len(curves[name][followed].scores)
+    curves = _read(result.evals_result() if hasattr(result, "evals_result") else result)
+    name, followed = _followed(result, curves)
+    first, best = _rounds(result, curves[name][followed].scores)
 
     data_name, metric = data_name or name, metric or followed
     if data_name not in curves:
@@ -108,14 +103,21 @@ def _read(result: Any) -> _Curves:
     return curves
 
 
-def _early_stop(estimator: Any, curves: _Curves) -> tuple[str, str, int] | None:
-    """The set, metric and place of the score that early stopping chose, whatever its settings."""
-    chosen = getattr(estimator, "best_score", np.nan)
-    for name, metrics in reversed(curves.items()):
-        for metric, curve in reversed(metrics.items()):
-            for place in np.flatnonzero(curve.scores == chosen):
-                return name, metric, int(place)
-    return None
+def _followed(result: Any, curves: _Curves) -> tuple[str, str]:
+    """The set and the metric of early stopping. Only an estimator knows its settings."""
+    callbacks = getattr(result, "callbacks", None) or ()
+    stop = next((each for each in callbacks if isinstance(each, EarlyStopping)), EarlyStopping(1))
+    name = stop.data_name or list(curves)[-1]
+    return name, stop.metric_name or list(curves[name])[-1]
+
+
+def _rounds(result: Any, scores: NDArray[np.float64]) -> tuple[int, int | None]:
+    """The round of the first score, and the place of the one that an estimator stopped on."""
+    for best in np.flatnonzero(scores == getattr(result, "best_score", np.nan)).tolist():
+        return result.best_iteration - best, best
+    if hasattr(result, "get_booster"):  # it may have continued another model
+        return result.get_booster().num_boosted_rounds() - len(scores), None
+    return min(getattr(result, "index", ()), default=0), None  # a table may have been sliced
 
 
 def _best(scores: NDArray[np.float64], metric: str, maximize: bool | None) -> int | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, rcParams
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.ticker import FixedLocator, MaxNLocator
@@ -88,7 +88,7 @@ def _by_number(
         for rows in [x == level for level in levels]:
             x[rows] += 0.6 * gap * dots.swarm(values[rows], np.ptp(values))
     dots.scatter(ax, x[is_finite], values[is_finite], colours[is_finite], len(x))
-    _mark_axis(ax, column)
+    _mark_axis(ax, column, x[is_finite])
 
     # These have no place on the axis, so they stand at its right, whatever its limits or scale.
     for place, (name, rows) in enumerate(groups.items()):
@@ -101,10 +101,10 @@ def _by_number(
     return ax, taken
 
 
-def _mark_axis(ax: Axes, column: Column) -> None:
+def _mark_axis(ax: Axes, column: Column, places: NDArray[Any]) -> None:
     finite = column.numbers[np.isfinite(column.numbers)]
-    if not len(finite):
-        ax.set_xticks([])
+    if (finite == finite[:1]).all():  # one value, or none
+        ax.set_xticks(places[:1], map(column.text, finite[:1]))
     elif column.kind == "datetime":
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
@@ -134,7 +134,7 @@ def _by_category(
         y[rows] = place + dots.swarm(values[rows], np.ptp(values))
     dots.scatter(ax, values, y, colours, len(values))
     means = [values[rows].mean() for _, rows in strips]
-    ax.vlines(means, places - 0.42, places + 0.42, rcParams["text.color"], linewidth=1.2)
+    ax.vlines(means, places - 0.42, places + 0.42, style.ink(), linewidth=1.2)
     ax.grid(axis="y")
     style.plain_numbers(ax.xaxis)
     return ax
@@ -161,7 +161,7 @@ def _value_colours(column: Column) -> tuple[NDArray[np.float64], _Key]:
         ("≥ " * bool((x > high).any()) + column.text(high), style.RED, low < high),
         ("between", style.MIDDLE, ((low < x) & (x < high)).any()),
         ("≤ " * bool((x < low).any()) + column.text(low), style.BLUE, low < high),
-        ("missing", dots.MISSING, np.isnan(x).any()),
+        ("missing", style.ink(), np.isnan(x).any()),
     ]
     return dots.shades(x), [(name, colour) for name, colour, is_used in key if is_used]
 
@@ -169,7 +169,7 @@ def _value_colours(column: Column) -> tuple[NDArray[np.float64], _Key]:
 def _category_colours(column: Column) -> tuple[NDArray[np.float64], _Key]:
     named, rest = _groups(column, len(style.PALETTE) - 1)
     inks = [*style.PALETTE[: len(named)]]
-    inks += [dots.MISSING if name.startswith("(missing") else _OTHERS for name, _ in rest]
+    inks += [style.ink() if name.startswith("(missing") else _OTHERS for name, _ in rest]
     colours = np.empty((len(column.numbers), 4))
     for (_, rows), ink in zip(named + rest, inks, strict=True):
         colours[rows] = to_rgba(ink)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from gpuboost.plots import style
 
-MISSING = "#333333"
 _DISC, _TURNS = Path.circle(radius=0.5), 32
 
 
@@ -80,7 +79,7 @@ def shades(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     low, high = ends(numbers)
     shares = (numbers - low) / (high - low) if low < high else np.sign(numbers - low) / 2 + 0.5
     colours: NDArray[np.float64] = style.LOW_TO_HIGH(shares.clip(0, 1))
-    colours[np.isnan(numbers)] = to_rgba(MISSING)
+    colours[np.isnan(numbers)] = to_rgba(style.ink())
     return colours
 
 

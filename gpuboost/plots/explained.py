@@ -33,11 +33,8 @@ class Column:
         if self.kind == "category":
             return brief(self.categories[value], most)
         if self.kind == "number":
-            return (
-                f"{value:.0f}"
-                if value.is_integer() and 0 < value < 1e4
-                else number(value, digits=5)
-            )
+            may_be_year = value.is_integer() and 0 < value < 1e4
+            return f"{value:.0f}" if may_be_year else number(value, digits=5)
         return threshold_text(float(value), self.kind, brief=True)
 
 
@@ -48,6 +45,9 @@ class Explained:
                 f"This picture needs an explanation, but got {type(explanation)}. "
                 "Make one with model.explain(X)."
             )
+        names, outputs = explanation.feature_names, explanation.output_names
+        if isinstance(names, str):
+            raise ValueError(f"Pass the explanation of all features, and not just of {names!r}.")
         self.data = np.atleast_2d(explanation.data)  # a single row may lack its axis
         n_rows, n_features = self.data.shape
         if not self.data.size:
@@ -57,7 +57,6 @@ class Explained:
         n_outputs = self.values.shape[2]
         bases = np.reshape(explanation.base_values, (-1, n_outputs))
         self.bases = np.broadcast_to(bases, (n_rows, n_outputs))
-        names, outputs = explanation.feature_names, explanation.output_names
         self.names = [f"f{i}" for i in range(n_features)] if names is None else [*map(str, names)]
         outputs = range(n_outputs) if outputs is None or n_outputs == 1 else outputs
         self.outputs = list(map(str, outputs))
@@ -70,9 +69,8 @@ class Explained:
     def feature(self, wanted: str | int) -> int:
         """A name, or a position."""
         if isinstance(wanted, Integral):
-            return int(
-                parameters.check("feature", wanted, parameters.whole(0, len(self.names) - 1))
-            )
+            positions = parameters.whole(0, len(self.names) - 1)
+            return int(parameters.check("feature", wanted, positions))
         if wanted not in self.names:
             raise parameters.unknown("feature", wanted, self.names)
         return self.names.index(str(wanted))

@@ -1,11 +1,8 @@
 """Users' names and numbers, as text that matplotlib draws as it was typed."""
 
 import re
-import unicodedata
-from bisect import bisect
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate
 
 from matplotlib import font_manager, rcParams
 from matplotlib.text import Text
@@ -18,11 +15,9 @@ _BREAKS = [re.compile(".{4,}" + each) for each in (", ?", " (?=and )", " ", "[-_
 
 
 def brief(name: object, most: int = 44) -> str:
-    """One line of at most `most` columns. A longer one loses its middle, as ends tell apart."""
+    """One line of at most `most` characters. A longer one loses its middle, as ends tell apart."""
     text = visible(str(name))
-    if columns(text) <= most:
-        return text
-    return head(text, most // 2) + "…" + head(text[::-1], (most - 1) // 2)[::-1]
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def output_text(name: str) -> str:
@@ -34,21 +29,11 @@ def wrapped(text: str, most: int, n_lines: int) -> list[str]:
     """Lines end after a comma if they can, or else between words. The last may be `brief`."""
     text = visible(text)
     lines: list[str] = []
-    while columns(text) > most and len(lines) + 1 < n_lines:
-        start = head(text, most)
-        end = next((found.end() for each in _BREAKS if (found := each.match(start))), len(start))
+    while len(text) > most and len(lines) + 1 < n_lines:
+        end = next((found.end() for each in _BREAKS if (found := each.match(text[:most]))), most)
         lines.append(text[:end].rstrip())
         text = text[end:].lstrip()
     return [*lines, brief(text, most)]
-
-
-def head(text: str, most: int) -> str:
-    """The longest start that fits in `most` columns."""
-    return text[: bisect(list(accumulate(map(columns, text[: 2 * most]))), most)]
-
-
-def columns(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text)
 
 
 def number(value: float, sign: str = "", digits: int = 4) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -29,6 +30,11 @@ class Sheet(Figure):
     """A figure outside pyplot, which takes the size that its one picture asks for."""
 
 
+def ink() -> Any:
+    """The colour of text, which also shows on a dark background. Missing values have it too."""
+    return rcParams["text.color"]
+
+
 def frame(
     ax: Axes | None,
     width: float = WIDTH,
@@ -49,10 +55,8 @@ def frame(
         ax = pyplot.figure().add_subplot()
     if is_new and isinstance(figure := ax.figure, Figure):
         if rows:
-            left, height = (
-                lettering.width(rows) / 72 + 0.5,
-                max(ROW * len(rows), min(1.0 + 0.3 * len(rows), HEIGHT)),
-            )
+            left = lettering.width(rows) / 72 + 0.5
+            height = max(ROW * len(rows), min(1.0 + 0.3 * len(rows), HEIGHT))
         across, up = left + width + right, bottom + height + 0.65
         figure.set_size_inches(across, up)
         if figure.get_layout_engine() is None:
@@ -86,8 +90,18 @@ class _Plain(ScalarFormatter):
         return re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", text) if is_large and "." not in text else text
 
 
+class _Few(MaxNLocator):
+    """matplotlib's "auto" leaves three characters of room for each tick, and ours may have nine."""
+
+    def __call__(self) -> Any:
+        assert self.axis
+        self.set_params(nbins=min(self.axis.get_tick_space() // 2 + 1, 6))
+        return super().__call__()
+
+
 def plain_numbers(axis: Any, whole: bool = False) -> None:
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5], integer=whole, min_n_ticks=1))
+    axis.offsetText.set_fontsize(SIZE)
+    axis.set_major_locator(_Few(steps=[1, 2, 2.5, 5], integer=whole, min_n_ticks=1))
     axis.set_major_formatter(plain := _Plain(useOffset=False))
     plain.set_powerlimits((-5, 7))
 
@@ -133,9 +147,8 @@ def key(ax: Axes, colours: Sequence[tuple[str, Any]], title: str, beside: float 
 
 def key_width(colours: Sequence[tuple[str, Any]], title: str) -> float:
     """The inches that `key` takes."""
-    return (
-        max(lettering.width(name for name, _ in colours) + 18, lettering.width([title])) / 72 + 0.25
-    )
+    entries = lettering.width(name for name, _ in colours) + 18
+    return max(entries, lettering.width([title])) / 72 + 0.25
 
 
 def top(shown: int, total: int, what: str) -> str:

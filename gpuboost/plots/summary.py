@@ -50,7 +50,7 @@ def plot_summary(
         if column.kind == "category":
             others["a category"] = colours[-1][is_there] = to_rgba(_CATEGORY)
         if not is_there.all():
-            others["missing"] = to_rgba(dots.MISSING)
+            others["missing"] = to_rgba(style.ink())
     span = float(np.ptp(np.concatenate(x)))
     y = [len(x) - 1 - place + dots.swarm(each, span) for place, each in enumerate(x)]
 

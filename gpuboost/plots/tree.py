@@ -1,5 +1,6 @@
 """One tree, as boxes that never overlap."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from gpuboost.forest import Model
 from gpuboost.inspection.nodes import Node, describe
 from gpuboost.inspection.words import output_names, visible
+from gpuboost.params import foreign
 from gpuboost.plots import given, lettering, style
 from gpuboost.plots.lettering import SIZE, number, output_text, wrapped
 from gpuboost.plots.tree_layout import Children, Layout
@@ -36,6 +39,8 @@ def plot_tree(
     rankdir: str | None = None,
     with_stats: bool = False,
     num_trees: int | None = None,
+    fmap: str = "",
+    **graphviz: Any,
 ) -> Axes:
     """A tree's questions, and what each leaf adds to the margin.
 
@@ -47,7 +52,13 @@ def plot_tree(
         node: The node to start from, such as one that a dashed box names.
         rankdir: "TB" (the default) grows downwards, and "LR" to the right.
         with_stats: Adds each node's number, gain and cover.
+        fmap: Accepted as in XGBoost, and must be empty.
+        graphviz: XGBoost's arguments for Graphviz, which are ignored with a warning.
     """
+    foreign.refuse("fmap", fmap or None)
+    if graphviz:
+        message = f"plot_tree ignores {', '.join(graphviz)}. For Graphviz's arguments, use"
+        warnings.warn(f"{message} to_graphviz.", stacklevel=2)
     model = given.booster(booster).model
     tree = tree_idx if num_trees is None else num_trees
     rankdir = rankdir or "TB"
@@ -80,7 +91,7 @@ def _draw(
 ) -> Axes:
     sizes = np.array([(lettering.width(lines), 1.25 * SIZE * len(lines)) for lines, _ in boxes])
     layout = Layout(sizes + 2 * _PAD * SIZE, children, is_down)
-    (left, bottom), (right, top) = layout.low, layout.high
+    left, bottom, right, top = layout.bounds
     width, height = (right - left) / 72, (top - bottom) / 72
     side = max(0.1, (style.WIDTH - width) / 2)  # leaves room for the heading
     ax = style.frame(ax, width, height, left=side, right=side, bottom=0.1)
@@ -89,8 +100,8 @@ def _draw(
 
     edges = [layout.edge(parent, child) for parent, pair in children.items() for child in pair]
     ax.add_collection(LineCollection(edges, colors=style.GREY, linewidths=0.8, zorder=1))
-    rings = np.reshape([layout.edge(*each)[2] for each in ringed.items()], (-1, 2))
-    ax.plot(*rings.T, "o", color=style.GREY, mfc="white", ms=4.5)
+    corners = np.reshape([layout.edge(*each)[2] for each in ringed.items()], (-1, 2))
+    (rings,) = ax.plot(*corners.T, "o", color=style.GREY, mfc="white", mew=0.8)
     texts = []
     for child, answer in zip(children.get(0, ()), ("yes", "no"), strict=False):
         x, y = layout.beside_fork(child, 14)
@@ -99,7 +110,7 @@ def _draw(
         box = {"boxstyle": f"round,pad={_PAD}", "lw": 0.8} | look
         text = ax.text(x, y, "", ha="center", va="center", color="#1a1a1a", bbox=box)
         texts.append(lettering.write(text, "\n".join(lines)))
-    ax.add_artist(_Fitting(texts))
+    ax.add_artist(_Fitting(texts, rings))
     return ax
 
 
@@ -136,7 +147,7 @@ def _leaves_below(nodes: Sequence[Node]) -> list[tuple[int, float]]:
 
 def _question(node: Node, columns: int, with_stats: bool) -> _Box:
     lines = [visible(node.question)]
-    if lettering.columns(lines[0]) > columns:
+    if len(lines[0]) > columns:
         lines = wrapped(node.feature or "", columns, 3) + wrapped(node.condition, columns, 5)
     stats = [f"node {node.number}", f"gain {number(node.gain)}", f"cover {number(node.cover)}"]
     return _Box(lines + stats * with_stats, {"fc": "white", "ec": style.GREY})
@@ -148,21 +159,16 @@ def _ending(node: Node, n_leaves: int, value: float, largest: float, with_stats:
     look = {"fc": 1 - (0.06 + 0.5 * abs(value) / largest) * (1 - ink), "ec": "none"}
     lines, name = [number(value, "+", 3)], f"node {node.number}"
     if n_leaves > 1:
-        lines, look = (
-            [f"≈{lines[0]}", f"{n_leaves:,} leaves"],
-            look | {"ec": style.GREY, "ls": "--"},
-        )
+        lines = [f"≈ {lines[0]}", f"{n_leaves:,} leaves"]
+        look |= {"ec": style.GREY, "ls": "--"}
     lines += [name] * (with_stats or n_leaves > 1) + [f"cover {number(node.cover)}"] * with_stats
     return _Box(lines, look)
 
 
 def _title(model: Model, tree: int, node: int) -> str:
     title = f"Tree {tree:,} of {len(model.forest):,}" + f", from node {node}" * (node != 0)
-    if model.n_outputs == 1:
-        return title
-    return (
-        f"{title}, for {output_text(output_names(model)[model.tree_order[tree] % model.n_outputs])}"
-    )
+    output = output_names(model)[model.tree_order[tree] % model.n_outputs]
+    return title + f", for {output_text(output)}" * (model.n_outputs > 1)
 
 
 class _Fitting(Artist):
@@ -170,15 +176,18 @@ class _Fitting(Artist):
 
     zorder = -1
 
-    def __init__(self, texts: Sequence[Text]) -> None:
+    def __init__(self, texts: Sequence[Text], rings: Line2D) -> None:
         super().__init__()
-        self._texts = texts
+        self._texts, self._rings = texts, rings
         self.set_in_layout(False)
         for text in texts:
             text.set(fontsize=SIZE, in_layout=False, clip_on=True)
 
     def draw(self, renderer: Any) -> None:
-        pixels = abs(np.diag(self.get_transform().get_matrix())[:2]).min()
-        size = SIZE * min(pixels / renderer.points_to_pixels(1), 1.5)
+        assert self.axes
+        room = np.array(self.axes.bbox.size) / renderer.points_to_pixels(1)
+        fitting = SIZE * min(room / np.abs(self.axes.viewLim.size))
+        size = min(fitting, max(1.5 * SIZE, min(room) / 25))  # a small tree doesn't fill the axes
+        self._rings.set_markersize(size / 2)
         for text in self._texts:
             text.set_fontsize(max(size, 1))

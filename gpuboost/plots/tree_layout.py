@@ -19,8 +19,9 @@ class Layout:
         self._across = _spread(breadths + _GAP, children)
         self._along, self._forks = _stack(lengths, children)
         self.centres = self._on_page(self._across, self._along)
-        self.low = (self.centres - sizes / 2).min(axis=0) - _GAP / 2
-        self.high = (self.centres + sizes / 2).max(axis=0) + _GAP / 2
+        reach = (sizes + _GAP) / 2
+        low, high = (self.centres - reach).min(axis=0), (self.centres + reach).max(axis=0)
+        self.bounds: list[float] = [*low, *high]  # left, bottom, right, top
 
     def edge(self, parent: int, child: int) -> NDArray[np.float64]:
         """Four points: the parent's centre, the fork, the corner and the child's centre."""

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import rcParams
 from matplotlib.axes import Axes
 
 from gpuboost import params as parameters
@@ -53,7 +52,7 @@ def plot_waterfall(
     ax.vlines(stops, [*places, 0], [len(stops), *places], style.GREY, linewidth=0.7, zorder=0.9)
     for place, step, end in zip(places, steps, np.maximum(stops[:-1], stops[1:]), strict=True):
         style.remark(ax, number(step, "+", 3), (end, place), (4, 0))
-    ink, ends = rcParams["text.color"], [(base, len(stops)), (stops[-1], 0)]
+    ink, ends = style.ink(), [(base, len(stops)), (stops[-1], 0)]
     ax.plot(*zip(*ends, strict=True), "o", color=ink, markersize=5)
     span = np.ptp(stops) or abs(base) or 1
     digits = 4 + int(np.log10(max(abs(base) / span, 1)))  # enough to tell the two ends apart

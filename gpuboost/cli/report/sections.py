@@ -88,7 +88,8 @@ def write(
     if len(model.forest):
         yield tag("h3", "The first tree")
         yield tag("p", _TREE)
-        yield picture(plots.plot_tree, booster, outputs[0])
+        first = np.argmax(model.tree_order % model.n_outputs == outputs[0])
+        yield picture(plots.plot_tree, booster, int(first))
 
 
 def _one_output(
