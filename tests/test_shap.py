@@ -137,6 +137,15 @@ def test_an_explanation_shows_categories_and_dates_as_they_were_given():
     np.testing.assert_allclose(found.base_values + found.values.sum(axis=1), booster.predict(rows))
 
 
+@pytest.mark.parametrize("kind", ["datetime64[s]", "timedelta64[s]"])
+def test_times_beyond_pythons_are_still_shown_as_times(kind):
+    times = np.array([2**38, -(2**38), 2**50, 86_400]).view(kind)
+    X = pd.DataFrame({"time": times})
+    shown = gb.train({}, gb.DMatrix(X, np.arange(4)), 1).explain(X, plain=True).display_data[:, 0]
+    assert [type(each) for each in shown] == [*3 * [times.dtype.type], type(times[3].item())]
+    np.testing.assert_array_equal(shown.astype(kind), times)
+
+
 def test_an_explanation_has_classes_last_and_needs_no_shap(monkeypatch):
     monkeypatch.setitem(sys.modules, "shap", None)
     X, y = data()

@@ -20,9 +20,10 @@ def free_bytes() -> int:
 def require_room(shape: tuple[int, ...], working: int, what: str) -> None:
     """For a float64 array whose first axis is rows, and `working` more numbers to make it."""
     needed, besides = 8 * math.prod(shape), 8 * working
-    if needed + besides > _ALWAYS_FITS and needed > (
-        room := max(0, free_bytes() * 7 // 8 - besides)
-    ):
+    if needed + besides <= _ALWAYS_FITS:
+        return
+    room = max(0, free_bytes() * 7 // 8 - besides)
+    if needed > room:
         rows = room * shape[0] // needed
         raise MemoryError(
             f"{what} would take {needed / 2**30:,.1f} GiB ({' x '.join(f'{n:,}' for n in shape)} "

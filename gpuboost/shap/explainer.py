@@ -10,7 +10,6 @@ import numpy as np
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
 from gpuboost.backend.memory import require_room
 from gpuboost.data.bins import Binner, Bins
-from gpuboost.data.labels import padded
 from gpuboost.data.table import Table
 from gpuboost.forest import Model
 from gpuboost.routes import Routes
@@ -19,8 +18,12 @@ from gpuboost.shap.tours import Tours
 # The most steps for a block, so that Ctrl-C is quick, and the most results.
 _CPU_CHUNK, _GPU_CHUNK = (2**27, 2**21), (2**25, 2**25)
 _LEAST_BLOCK_STEPS = 2**15
-_LEAST_ROWS = 32  # fewer cost about as much
+_ABREAST = 32  # the most rows that run in step; fewer take as much time and memory
 _TASKS_PER_BLOCK = 8  # with so many, one more or less matters little
+
+
+def _padded(n_rows: int) -> int:
+    return -(-n_rows // _ABREAST) * _ABREAST
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class _Layout:
 
     @property
     def all_cells(self) -> int:
-        return self.n_hands * padded(self.rows_each) * self.n_cells
+        return self.n_hands * _padded(self.rows_each) * self.n_cells
 
 
 class Explainer:
@@ -101,7 +104,7 @@ class Explainer:
             rung = constants["kPairRungSize"]
         room, tile = backend.pool_bytes // 8, constants["kShapTile"]
         rungs = tile * tours.n_levels * rung
-        worthwhile = max(n_rows, _LEAST_ROWS) * tours.steps_per_row // _LEAST_BLOCK_STEPS
+        worthwhile = max(n_rows, _ABREAST) * tours.steps_per_row // _LEAST_BLOCK_STEPS
         resident = backend.resident_blocks(abi.kernels()[f"sum_{kind}"])
         blocks = max(1, min(resident, room // rungs, worthwhile))
 
@@ -112,6 +115,6 @@ class Explainer:
 
         tasks = -(-rows // tile) * self._n_outputs
         even = min(blocks // math.gcd(blocks, tasks), -(-_TASKS_PER_BLOCK * blocks // tasks))
-        most = min(len(tours.trees) // self._n_outputs, room // (padded(rows) * row_size))
+        most = min(len(tours.trees) // self._n_outputs, room // (_padded(rows) * row_size))
         n_hands = self._n_outputs * max(1, min(even, most))
         return _Layout(kind, blocks, rows, n_hands, row_size, n_cells, rungs)

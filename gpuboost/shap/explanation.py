@@ -16,7 +16,7 @@ from gpuboost.forest import Model
 from gpuboost.inspection.words import output_names
 
 MISSING = "missing"  # among strings, where None would make shap's plots drop the names at random
-_TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
+_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800  # in seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +69,7 @@ def _data_of(model: Model, table: Table) -> tuple[NDArray[np.float64], NDArray[n
         rows = np.flatnonzero(~np.isnan(data[:, feature]))
         values, shown[:, feature] = data[rows, feature], None
         if feature in table.times:
-            times = (values * 1e6).round().astype(np.int64).view(_TIME_TYPES[table.times[feature]])
-            shown[rows, feature] = times.astype(object)
+            shown[rows, feature] = _times_of(values, table.times[feature])
         elif (levels := table.levels.get(feature)) is None:
             shown[rows, feature] = [int(x) if x.is_integer() else x for x in values.tolist()]
         else:
@@ -83,3 +82,13 @@ def _data_of(model: Model, table: Table) -> tuple[NDArray[np.float64], NDArray[n
             shown[rows, feature] = np.array(levels, object)[codes]
             data[rows, feature] = np.array([places.get(each, np.nan) for each in levels])[codes]
     return data, shown
+
+
+def _times_of(seconds: NDArray[np.float64], time: str) -> NDArray[np.object_]:
+    """Python's objects, or NumPy's past the years that those can hold."""
+    kind = "datetime64" if time == "datetime" else "timedelta64"
+    is_far = (seconds < _YEAR_1) | (seconds >= _YEAR_10000)
+    microseconds = (np.where(is_far, 0, seconds) * 1e6).round()
+    times = microseconds.astype(np.int64).view(f"{kind}[us]").astype(object)
+    times[is_far] = np.fromiter(seconds[is_far].astype(np.int64).view(f"{kind}[s]"), object)
+    return times
