@@ -195,6 +195,24 @@ def test_estimators_take_the_data_as_fit_does():
         assert model.candidate_splits(X, labels, 3, 1, **arguments)["gain"][0] == nodes["gain"][1]
 
 
+def test_a_continued_estimator_takes_the_earlier_parameters():
+    first = gb.GPUBoostRegressor(n_estimators=2, max_depth=2).fit(X, Y)
+    second = gb.GPUBoostRegressor(n_estimators=1, max_depth=1).fit(X, Y, xgb_model=first)
+    with pytest.raises(ValueError, match="as params"):
+        second.candidate_splits(X, Y, 1)
+    table = second.candidate_splits(X, Y, 1, params={"max_depth": 2})
+    pd.testing.assert_frame_equal(table, first.candidate_splits(X, Y, 1))
+
+
+def test_too_many_candidates_are_refused(monkeypatch):
+    booster, matrix = fit(X, Y, PARAMS, 1), gb.DMatrix(X, Y)
+    count = len(booster.candidate_splits(matrix))
+    monkeypatch.setattr("gpuboost.candidates.table.CANDIDATE_LIMIT", count - 1)
+    with pytest.raises(ValueError, match=f"the limit, {count - 1}. Pass per_feature"):
+        booster.candidate_splits(matrix)
+    assert len(booster.candidate_splits(matrix, per_feature=1)) == X.shape[1]
+
+
 def test_a_custom_objective_must_be_passed():
     problem = Problem()
     matrix = gb.DMatrix(problem.X, problem.y)
@@ -256,7 +274,7 @@ def test_xgboosts_trees_are_refused():
         ({"tree": 2}, "tree's number must be a whole number from 0 to 1, but is 2"),
         ({"node": 9}, "node of tree 0 must be a whole number from 0 to 8, but is 9"),
         ({"per_feature": 0}, "per_feature must be"),
-        ({"dtrain": X}, "must be a DMatrix"),
+        ({"dtrain": X, "tree": Y}, "must be a DMatrix"),
         ({"dtrain": gb.DMatrix(X)}, "label"),
         ({"dtrain": gb.DMatrix(X[:, :1], Y)}, "has 1 features"),
     ],

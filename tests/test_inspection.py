@@ -225,6 +225,10 @@ def test_dot_has_every_edge(mixed):
     for parent, child, answer, takes_missing in edges:
         assert rows[answer.title()][int(parent)] == f"2-{child}"
         assert (rows["Missing"][int(parent)] == f"2-{child}") == bool(takes_missing)
+    with pytest.raises(TypeError, match="Booster or estimator"):
+        gb.to_graphviz("model.json")
+    with pytest.raises(ValueError, match="feature map files"):
+        gb.to_graphviz(booster, fmap="names.txt")
     styled = gb.to_graphviz(
         booster, rankdir="LR", no_color="gray", leaf_node_params={"shape": "egg"}
     )

@@ -11,8 +11,7 @@ from gpuboost.devices import open_backend
 from gpuboost.forest import Model
 from gpuboost.growth.regrown import Regrown
 from gpuboost.inspection.nodes import one_tree, place_of_tree
-from gpuboost.matrix import DMatrix
-from gpuboost.training.plan import Function, Plan, whole
+from gpuboost.training.plan import Function, Part, Plan
 
 _DECIDED = ("feature", "threshold", "missing_left", "gain", "cover")
 _IF_IMPORTED = (
@@ -28,15 +27,15 @@ _NEEDS = (
 
 @contextmanager
 def replayed(
-    model: Model, tree: int, dtrain: DMatrix, obj: Function | None, given: Mapping[str, Any]
+    model: Model, tree: int, training: Part, obj: Function | None, given: Mapping[str, Any]
 ) -> Iterator[tuple[Regrown, dict[str, Any]]]:
     """The tree and its parameters. `given` replace the model's, and say where to run."""
     n_rounds, within = divmod(place_of_tree(model, tree), model.trees_per_round)
     earlier = model.rounds(slice(n_rounds))
     quiet = {"eval_metric": [], "disable_default_eval_metric": True}
-    plan = Plan(parameters.parse(given) | quiet, whole(dtrain), {}, obj, earlier=earlier)
+    plan = Plan(parameters.parse(given) | quiet, training, {}, obj, earlier=earlier)
     chosen = plan.params
-    with open_backend(chosen["device"], chosen["n_jobs"], dtrain.table.device) as backend:
+    with open_backend(chosen["device"], chosen["n_jobs"], training.matrix.table.device) as backend:
         boosting = plan.boosting(backend, plan.bin(backend))
         regrown = boosting.regrow(within)
         stored = one_tree(model, tree).nodes

@@ -1,6 +1,6 @@
 """A node's candidate splits as a data frame, each with the reason why it won or lost."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ from gpuboost.growth.regrown import Regrown
 from gpuboost.inspection.nodes import one_tree
 from gpuboost.inspection.words import feature_names
 from gpuboost.matrix import DMatrix
-from gpuboost.training.plan import Function
+from gpuboost.training.plan import Function, whole
 
 Columns = dict[str, NDArray[Any]]
+
+CANDIDATE_LIMIT = 10**7  # in one table, which takes about 160 bytes for each while it is made
 
 _BARS = {
     "kUndrawn": "colsample",
@@ -39,20 +41,20 @@ def candidate_splits(
     given: Mapping[str, Any],
 ) -> Any:
     pandas = extras.load("pandas", "pandas", "candidate_splits")
-    place = _place_of(model, tree, node)
+    training = whole(dtrain)
+    last_node = len(one_tree(model, tree).nodes) - 1
+    node = parameters.check(f"A node of tree {tree}", node, parameters.whole(0, last_node))
     if per_feature is not None:
         per_feature = parameters.check("per_feature", per_feature, parameters.whole(1, 2**62))
-    with replayed(model, tree, dtrain, obj, given) as (regrown, params):
-        path = regrown.path_to(place)
+    with replayed(model, tree, training, obj, given) as (regrown, params):
+        path = regrown.path_to(node)
         rows = regrown.rows_at(path)
         g, h = sums = float(regrown.g[rows].sum()), float(regrown.h[rows].sum())
-        each_column = [
+        found = _merged(
             _best_first(_judged(regrown, path, sums, parts), per_feature)
             for parts in Lister(regrown, rows, params)
-        ]
-    names = each_column[0].keys()
-    found = _best_first({name: np.concatenate([of[name] for of in each_column]) for name in names})
-    stored, depth = regrown.forest.nodes[place], len(path) - 1
+        )
+    stored, depth = regrown.forest.nodes[node], len(path) - 1
     g_scale, h_scale = regrown.tree["g_scale"], regrown.tree["h_scale"]
     reasons, reason = _reasons(found, regrown.tree["rule"]["min_gain"], stored, depth, params)
     frame = pandas.DataFrame(
@@ -78,13 +80,6 @@ def candidate_splits(
     return frame
 
 
-def _place_of(model: Model, tree: int, node: int) -> int:
-    forest = one_tree(model, tree)
-    numbers = forest.places if forest.numbers is None else forest.numbers
-    node = parameters.check(f"A node of tree {tree}", node, parameters.whole(0, int(numbers.max())))
-    return int((numbers == node).argmax())
-
-
 def _judged(
     regrown: Regrown, path: NDArray[np.int32], sums: tuple[float, float], parts: Parts
 ) -> Columns:
@@ -106,9 +101,22 @@ def _judged(
 
 
 def _best_first(found: Columns, most: int | None = None) -> Columns:
-    """Those that are barred come last. Ties keep their order."""
+    """Those that are barred come last. Ties keep their order. This empties `found`."""
     order = np.lexsort([-found["score"], found["bar"] != 0])[:most]
-    return {name: values[order] for name, values in found.items()}
+    return {name: found.pop(name)[order] for name in [*found]}
+
+
+def _merged(each_column: Iterable[Columns]) -> Columns:
+    kept, room = [], CANDIDATE_LIMIT
+    for found in each_column:
+        kept.append(found)
+        if (room := room - len(found["score"])) < 0:
+            raise ValueError(
+                f"This node has more candidates than the limit, {CANDIDATE_LIMIT:,}. "
+                "Pass per_feature=n to keep each feature's best n."
+            )
+    names = [*kept[0]]
+    return _best_first({name: np.concatenate([of.pop(name) for of in kept]) for name in names})
 
 
 def _reasons(

@@ -1,7 +1,7 @@
 """What the estimators share: fitting, predicting and saving."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any, Self
@@ -224,6 +224,7 @@ class Estimator(Settings):
         node: int = 0,
         *,
         per_feature: int | None = None,
+        params: Mapping[str, Any] | None = None,
         sample_weight: Any = None,
         base_margin: Any = None,
         group: Any = None,
@@ -235,7 +236,9 @@ class Estimator(Settings):
         part |= {"group": group, "qid": qid}
         self._prepare({"objective": booster.model.params["objective"]}, [part], booster.model)
         data = Borrowed(**part, missing=self.missing, feature_types=self.feature_types)
-        return booster.candidate_splits(data, tree, node, per_feature=per_feature, obj=self._obj())
+        return booster.candidate_splits(
+            data, tree, node, per_feature=per_feature, obj=self._obj(), params=params
+        )
 
     def _obj(self) -> Function | None:
         return ObjectiveAdapter.of(self.objective) if callable(self.objective) else None

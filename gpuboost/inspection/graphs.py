@@ -5,12 +5,15 @@ from typing import Any
 
 from gpuboost import extras
 from gpuboost.inspection.dumps import as_dot
+from gpuboost.inspection.methods import Inspection
 from gpuboost.inspection.nodes import one_tree
+from gpuboost.params import foreign
 
 
 def to_graphviz(
     booster: Any,
     *,
+    fmap: str = "",
     tree_idx: int = 0,
     with_stats: bool = False,
     yes_color: str | None = None,
@@ -26,7 +29,11 @@ def to_graphviz(
     are attributes of the graph.
     """
     graphviz = extras.load("graphviz", "graphviz", "to_graphviz")
-    model = (booster.get_booster() if hasattr(booster, "get_booster") else booster).model
+    foreign.refuse("fmap", fmap or None)
+    found = booster.get_booster() if hasattr(booster, "get_booster") else booster
+    if not isinstance(found, Inspection):
+        raise TypeError(f"to_graphviz needs a gpuboost Booster or estimator, not {type(booster)}.")
+    model = found.model
     (source,) = as_dot(
         model,
         one_tree(model, tree_idx if num_trees is None else num_trees),

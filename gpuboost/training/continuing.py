@@ -25,7 +25,7 @@ def parameters_for(model: Model, given: Mapping[str, Any], matrix: DMatrix) -> d
     """The model's parameters, except for those that are given anew."""
     if model.needs_base_margin and matrix.base_margin is None:
         raise ValueError(
-            "xgb_model was trained with a base_margin, but the training data has none. "
+            "The model was trained with a base_margin, but the training data has none. "
             "Give it one, of zeros if that is what you mean."
         )
     stored = parameters.parse(model.params)
