@@ -460,3 +460,10 @@ def test_bad_arguments_leave_no_figure_behind(houses):
         with pytest.raises(error, match=message):
             call()
     assert not pyplot.get_fignums()
+
+
+def test_a_dependence_plot_takes_the_last_date():
+    X = pd.DataFrame({"ends": np.array(["2020-01-01", "9999-12-31"] * 9, "datetime64[s]")})
+    explanation = gb.train({}, gb.DMatrix(X, [0, 1] * 9), 1).explain(X, plain=True)
+    labels = gb.plot_dependence(explanation, "ends").get_xticklabels()
+    assert [each.get_text() for each in labels] == ["2020-01-01", "9999-12-31"]

@@ -17,6 +17,7 @@ from gpuboost.plots.lettering import brief
 _Key = list[tuple[str, Any]]
 _Groups = list[tuple[str, NDArray[np.bool_]]]  # names, each with its rows
 _BESIDE = 0.11  # of the axes' width, for each strip of values that have no place on the axis
+_FAR_SECONDS = 3e10  # beyond this, an axis may pass matplotlib's years of 1 to 9999
 _FEW_VALUES = 20  # their dots are spread sideways, as they would otherwise hide each other
 _OTHERS = "#bbbbbb"
 
@@ -105,6 +106,9 @@ def _mark_axis(ax: Axes, column: Column, places: NDArray[Any]) -> None:
     finite = column.numbers[np.isfinite(column.numbers)]
     if (finite == finite[:1]).all():  # one value, or none
         ax.set_xticks(places[:1], map(column.text, finite[:1]))
+    elif column.kind == "datetime" and abs(finite).max() > _FAR_SECONDS:
+        ends = [finite.argmin(), finite.argmax()]
+        ax.set_xticks(places[ends], map(column.text, finite[ends]))
     elif column.kind == "datetime":
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
