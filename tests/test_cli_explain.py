@@ -128,6 +128,17 @@ def test_the_sample_is_even_however_the_table_is_divided(monkeypatch):
         np.testing.assert_array_equal(getattr(parts.explanation, name), getattr(expected, name))
 
 
+def test_a_spreadsheets_empty_rows_leave_the_page_as_it_was():
+    X, y = features()
+    save(X, y, n_estimators=1, max_depth=1)
+    page = explain("--sample 50")
+    with open("data.csv", "a") as file:
+        file.write(f"{',' * (X.shape[1] - 1)}\n" * 900)
+    result = succeed("explain model.json data.csv -o report.html --sample 50")
+    assert "Left out 900 rows" in result.stdout
+    assert Page(Path("report.html").read_text("utf-8")).text == page.text
+
+
 def test_failures_keep_the_inputs_and_an_earlier_page():
     X, y = features()
     save(X, y)

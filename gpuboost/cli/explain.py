@@ -54,16 +54,18 @@ def explain(
     width = trees.n_features * trees.n_outputs
     size = sample or max(1, min(_USUAL_ROWS, _USUAL_VALUES // width))
     with console.status("Reading") as status:
-        drawn, chosen = sampling.draw(inputs, size, rows or [])
+        drawn, chosen, n_filled = sampling.draw(inputs, size, rows or [])
         status.update("Explaining")
         explained = [sampling.explain(booster, each) for each in (drawn, chosen) if each]
         status.update("Drawing")
         title = f"{os.path.basename(model)} on {os.path.basename(data)}"
-        parts = sections.write(booster, inputs.n_read, outputs, *explained)
+        parts = sections.write(booster, n_filled, outputs, *explained)
         files.write_atomically(output, page.whole(title, parts))
+    if n_empty := inputs.n_read - n_filled:
+        console.print(f"Left out {counted(n_empty, 'row')} in which every feature is missing.")
     console.print(
         f"Wrote {harmless(output)} in {time.perf_counter() - started:.2f} s, from "
-        f"{len(explained[0].numbers):,} of {counted(inputs.n_read, 'row')}. "
+        f"{len(explained[0].numbers):,} of {counted(n_filled, 'row')}. "
         "The page shows values from the table.",
         soft_wrap=True,
     )

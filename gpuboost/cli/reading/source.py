@@ -12,8 +12,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gpuboost.cli.reading.delimited import Delimited
 from gpuboost.cli.reading.kinds import Reading
@@ -66,11 +68,9 @@ class Source:
         lengths = {path: len(part[0]) for path, part in zip(self.paths, parts, strict=True)}
         table = parser.parse(joined, functools.partial(_locate, lengths, 0))
         self.notes += [note for note in parser.notes if note not in self.notes]
-        if table.num_columns > 1 and all(column.null_count for column in table.columns):
-            filled = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))
-            if n_empty := len(table) - len(filled):  # spreadsheets leave rows of bare separators
-                self.notes.append(f"left out {n_empty:,} empty row{'s' * (n_empty > 1)}")
-            return filled
+        if n_empty := len(table) - int((filled := is_filled(table)).sum()):
+            self.notes.append(f"left out {n_empty:,} empty row{'s' * (n_empty > 1)}")
+            return table.filter(filled)
         return table
 
     def batches(self, columns: Columns) -> Iterator[Any]:
@@ -92,6 +92,13 @@ class Source:
         untyped = self.names if delimited else [name for _, each in self._files for name in each]
         semicolons = any(file.layout.separator == ";" for file in delimited)
         return Parser(pairs, self._how, set(untyped), semicolons)
+
+
+def is_filled(table: Any) -> NDArray[np.bool_]:
+    """False for the rows of bare separators that spreadsheets leave. One column has none."""
+    if table.num_columns > 1 and all(column.null_count for column in table.columns):
+        return np.asarray(functools.reduce(pc.or_, map(pc.is_valid, table.columns)), bool)
+    return np.ones(len(table), bool)
 
 
 def _find(path: str) -> list[str]:

@@ -11,6 +11,7 @@ from gpuboost import Booster
 from gpuboost.classification import giving_probabilities
 from gpuboost.cli.inputs import Batch, Inputs
 from gpuboost.cli.output import counted
+from gpuboost.cli.reading.source import is_filled
 from gpuboost.shap.explanation import Explanation
 
 
@@ -36,25 +37,34 @@ class Rows(NamedTuple):
     predicted: NDArray[np.float64]
 
 
-def draw(inputs: Inputs, size: int, wanted: Collection[int]) -> tuple[list[Piece], list[Piece]]:
-    """A sample, and the `wanted` rows. Each row gets a random ticket, and the lowest ones win."""
-    random, lowest, bound = np.random.default_rng(0), np.empty(0), 1.0
+def draw(
+    inputs: Inputs, size: int, wanted: Collection[int]
+) -> tuple[list[Piece], list[Piece], int]:
+    """A sample, the `wanted` rows, and the number of rows that are not empty.
+
+    Each of those gets a random ticket, and the lowest ones win.
+    """
+    random, lowest, bound, n_filled = np.random.default_rng(0), np.empty(0), 1.0, 0
     drawn: list[Piece] = []
     chosen: list[Piece] = []
     for batch in inputs.batches():
         numbers = np.arange(inputs.n_read - len(batch.features), inputs.n_read) + 1
-        piece = Piece(batch, numbers, random.random(len(numbers)))
+        filled = np.flatnonzero(is_filled(batch.features))
+        piece = Piece(batch, numbers, np.full(len(numbers), np.inf))
+        piece.tickets[filled] = random.random(len(filled))
+        n_filled += len(filled)
         lowest = np.concatenate([lowest, piece.tickets[piece.tickets <= bound]])
         if len(lowest) > size:
             lowest = np.partition(lowest, size - 1)[:size]
             bound = lowest[-1]
         drawn += piece.only(piece.tickets <= bound)
         chosen += piece.only(np.isin(numbers, list(wanted)))
-    if not inputs.n_read:
+    if not n_filled:
         raise ValueError("The table has no rows to explain.")
     if (last := max(wanted, default=0)) > inputs.n_read:
         raise ValueError(f"--row is {last:,}, but the table has {counted(inputs.n_read, 'row')}.")
-    return [kept for piece in drawn for kept in piece.only(piece.tickets <= bound)], chosen
+    drawn = [kept for piece in drawn for kept in piece.only(piece.tickets <= bound)]
+    return drawn, chosen, n_filled
 
 
 def explain(booster: Booster, pieces: list[Piece]) -> Rows:
