@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from gpuboost.plots import style
 
-_DISC, _TURNS = Path.circle(radius=0.5), 32
+_DISC = Path.circle(radius=0.5)
 
 
 class _Dots(PathCollection):
     """Stamps the dots a colour at a time, which is several times as fast as drawing each.
 
-    The colours take many turns, so that none ends up on top of the others.
+    So that no colour ends up on top of the others, they go in layers of a half of the dots, a
+    quarter and so on, and in opposite orders in turn. However deep a pile, its top is then mixed.
     """
 
     @allow_rasterization  # type: ignore[untyped-decorator]
@@ -28,8 +29,9 @@ class _Dots(PathCollection):
             return
         points, place = np.asarray(self.get_offsets()), self.get_offset_transform()
         colours = np.broadcast_to(self.get_facecolor(), (len(points), 4))
-        keys = np.round(255 * colours) @ 256.0 ** np.arange(4)
-        keys += 2.0**32 * (np.arange(len(points)) % _TURNS)
+        counts = np.arange(1, len(points) + 1)
+        layers = np.log2(counts & -counts)
+        keys = 2.0**33 * layers + (-1) ** layers * (np.round(255 * colours) @ 256.0 ** np.arange(4))
         order = np.argsort(keys)
         size = Affine2D().scale(renderer.points_to_pixels(self.get_sizes()[0] ** 0.5))
         pen = renderer.new_gc()

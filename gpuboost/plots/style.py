@@ -130,7 +130,7 @@ def remark(
 
 def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[str], **look: Any) -> Legend:
     """Names are written afterwards, since matplotlib would leave out one such as `_x`."""
-    box = ax.legend(handles, [""] * len(names), frameon=False, fontsize=SIZE - 0.5, **look)
+    box = ax.legend(handles, [""] * len(names), edgecolor="none", fontsize=SIZE - 0.5, **look)
     for label, name in zip(box.get_texts(), names, strict=True):
         write(label, name)
     return box
@@ -140,7 +140,7 @@ def key(ax: Axes, colours: Sequence[tuple[str, Any]], title: str, beside: float 
     """A legend of dots to the right of the axes, and further by a share of their width."""
     dots = [Line2D([], [], ls="", marker="o", ms=5, color=colour) for _, colour in colours]
     look = {"handletextpad": 0, "borderaxespad": 0, "alignment": "left", "title": " "}
-    place = {"loc": "upper left", "bbox_to_anchor": (1.02 + beside, 1)}
+    place = {"loc": "upper left", "bbox_to_anchor": (1.02 + beside, 1), "frameon": False}
     box = legend(ax, dots, [name for name, _ in colours], **look, **place)
     write(box.get_title(), title).set_fontsize(SIZE - 0.5)
 
