@@ -67,15 +67,13 @@ def frame(
     ax.set_axisbelow(True)
     if rows:
         ax.tick_params(axis="y", length=0)
-        name_ticks(ax.yaxis, range(len(rows) - 1, -1, -1), rows)
+        name_ticks(ax.yaxis, rows[::-1])
         ax.set_ylim(-0.7, len(rows) - 0.3)
     return ax
 
 
-def name_ticks(axis: Any, places: Sequence[float], names: Sequence[str]) -> None:
-    """Ticks are kept in ascending order, as XGBoost's are."""
-    places, names = zip(*sorted(zip(places, names, strict=True)), strict=True)
-    axis.set_ticks(places)
+def name_ticks(axis: Any, names: Sequence[str]) -> None:
+    axis.set_ticks(range(len(names)))
     labels = axis.set_ticklabels(list(map(lettering.literal, names)))
     for label, name in zip(labels, names, strict=True):
         write(label, name)

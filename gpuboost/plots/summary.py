@@ -83,7 +83,7 @@ def _grid(explained: Explained, ax: Axes | None, most: int | None) -> Axes:
     cells = sizes[np.ix_(features[::-1], outputs)]
     edges = (np.arange(count + 1) - 0.5 for count in cells.shape[::-1])
     mesh = ax.pcolormesh(*edges, cells, cmap=_SIZES, vmin=0, edgecolors="white", linewidth=0.5)
-    style.name_ticks(ax.xaxis, range(len(outputs)), labels)
+    style.name_ticks(ax.xaxis, labels)
     ax.tick_params(axis="x", length=0, labelrotation=0 if is_upright else 90)
     ax.spines["bottom"].set_visible(False)
     bar = ax.figure.colorbar(mesh, ax.inset_axes((1.03, 0.02, 0.03, 0.96)))
