@@ -46,7 +46,7 @@ bench-features: ## Time each feature of training beside XGBoost
 	@$(PREPARE) bench
 	$(RUN_WITH_PEERS) benchmarks.features $(ARGS)
 
-bench-uses: ## Time tables, estimators, commands and model files beside XGBoost
+bench-uses: ## Time tables, estimators, commands, model files, SHAP values and plots beside their peers
 	@$(PREPARE) bench
 	$(RUN_WITH_PEERS) benchmarks.uses $(ARGS)
 
