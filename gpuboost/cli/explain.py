@@ -9,7 +9,8 @@ import typer
 from gpuboost import Booster, files
 from gpuboost.cli import destinations, options, reading
 from gpuboost.cli.inputs import Inputs
-from gpuboost.cli.output import counted, harmless
+from gpuboost.cli.output import harmless
+from gpuboost.inspection.words import counted
 
 _USUAL_ROWS = 2000
 _USUAL_VALUES = 2**24  # SHAP values, which thousands of features or many classes would exceed

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost.cli import options, reading
-from gpuboost.cli.output import counted, listing
+from gpuboost.cli.output import listing
 from gpuboost.forest import Model
+from gpuboost.inspection.words import counted
 
 _MOST_RESULTS = 2**23  # numbers at once, which matters with hundreds of classes
 

@@ -53,10 +53,6 @@ def _lines(text: str) -> str:
     return "\n".join(map(harmless, text.split("\n")))
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def listing(names: Sequence[object], most: int) -> str:
     shown = ", ".join(harmless(str(name)) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

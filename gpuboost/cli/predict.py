@@ -9,7 +9,8 @@ import typer
 from gpuboost import Booster, classification, files
 from gpuboost.cli import destinations, options, reading
 from gpuboost.cli.inputs import Inputs
-from gpuboost.cli.output import counted, harmless, listing, new_console
+from gpuboost.cli.output import harmless, listing, new_console
+from gpuboost.inspection.words import counted
 
 
 @reading.with_options

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from gpuboost import files
-from gpuboost.cli.output import counted, harmless
+from gpuboost.cli.output import harmless
+from gpuboost.inspection.words import counted
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _PARQUET = (".parquet", ".pq")

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuboost import extras
 from gpuboost.inspection.dumps import as_dot
-from gpuboost.inspection.methods import Inspection
+from gpuboost.inspection.methods import booster_of
 from gpuboost.inspection.nodes import one_tree
 from gpuboost.params import foreign
 
@@ -30,10 +30,7 @@ def to_graphviz(
     """
     graphviz = extras.load("graphviz", "graphviz", "to_graphviz")
     foreign.refuse("fmap", fmap or None)
-    found = booster.get_booster() if hasattr(booster, "get_booster") else booster
-    if not isinstance(found, Inspection):
-        raise TypeError(f"to_graphviz needs a gpuboost Booster or estimator, not {type(booster)}.")
-    model = found.model
+    model = booster_of(booster, "to_graphviz").model
     (source,) = as_dot(
         model,
         one_tree(model, tree_idx if num_trees is None else num_trees),

@@ -16,26 +16,21 @@ from gpuboost.params import foreign
 class Inspection(ABC):
     """`fmap` is accepted as in XGBoost, and must be empty."""
 
+    _model: Model | None  # None in an empty Booster
     _settings: dict[str, Any]
 
     @property
     @abstractmethod
     def model(self) -> Model: ...
 
-    def _model_if_any(self) -> Model | None:
-        try:
-            return self.model
-        except ValueError:
-            return None
-
     def __repr__(self) -> str:
-        return f"<{summary.headline(self._model_if_any())}>"
+        return f"<{summary.headline(self._model)}>"
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self._model_if_any())
+        return summary.as_html(self._model)
 
     def __rich__(self) -> Any:
-        return summary.as_rich(self._model_if_any())
+        return summary.as_rich(self._model)
 
     def get_score(self, fmap: str = "", importance_type: str = "weight") -> dict[str, float]:
         """The importance of each feature that some split uses, by name.
@@ -102,3 +97,14 @@ class Inspection(ABC):
 
         given = self._settings | parameters.parse(params)
         return candidate_splits(self.model, dtrain, tree, node, per_feature, obj, given)
+
+
+def booster_of(given: Any, user: str) -> Inspection:
+    """A Booster itself, or an estimator's. `user` is what needs it."""
+    found = given.get_booster() if hasattr(given, "get_booster") else given
+    if not isinstance(found, Inspection):
+        raise TypeError(
+            f"{user} needs a gpuboost Booster or estimator, but got {type(given)}. "
+            "Booster(model_file=...) opens a file, or a model of XGBoost's."
+        )
+    return found

@@ -15,6 +15,7 @@ from gpuboost.forest import Category, Encoding, Forest, Model
 from gpuboost.inspection.words import category_text, feature_names, set_text, threshold_text
 
 LISTED_LIMIT = 2**28  # categories, in all the questions that are asked for at once
+_MOST_IN_A_PICTURE = 4  # categories of one set
 _BATCH_CELLS = 2**22  # sets times categories
 
 
@@ -163,9 +164,9 @@ def one_tree(model: Model, tree: int) -> Forest:
     return model.forest.take(np.array([place_of_tree(model, tree)]))
 
 
-def describe(model: Model, tree: int, brief: bool = True, most_categories: int = 4) -> list[Node]:
-    """One tree's nodes in level order, worded for a picture. `brief` rounds the thresholds."""
-    wording = Wording(category_text, partial(set_text, most=most_categories))
+def describe(model: Model, tree: int) -> list[Node]:
+    """One tree's nodes in level order, worded for a picture: thresholds rounded, long sets cut."""
+    wording = Wording(category_text, partial(set_text, most=_MOST_IN_A_PICTURE))
     asked, names = Questions(one_tree(model, tree), True, wording), feature_names(model)
 
     def condition(place: int, feature: int, threshold: float) -> str:
@@ -173,7 +174,7 @@ def describe(model: Model, tree: int, brief: bool = True, most_categories: int =
             return "is missing" if asked.yes[place] == asked.missing[place] else "in {}"
         if math.isnan(threshold):
             return f"in {asked.categories[place]}"
-        return f"< {threshold_text(threshold, model.times.get(feature), brief)}"
+        return f"< {threshold_text(threshold, model.times.get(feature), brief=True)}"
 
     columns = [asked.nodes["feature"], asked.nodes["threshold"], asked.numbers, asked.depths()]
     columns += [asked.left, asked.yes, asked.no, asked.missing]

@@ -8,17 +8,13 @@ import numpy as np
 from gpuboost import params as parameters
 from gpuboost.forest import Model
 from gpuboost.inspection import importance
-from gpuboost.inspection.words import category_text, feature_names, visible
+from gpuboost.inspection.words import category_text, counted, feature_names, visible
 from gpuboost.notes import notes_of
 
 _MOST_NAMED = 5  # classes or features
 _LONGEST = 60  # characters of one name or value
 _SHOWN_APART = ("objective", "num_class")
 _EMPTY = "empty Booster"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _short(text: str) -> str:
@@ -28,7 +24,7 @@ def _short(text: str) -> str:
 def headline(model: Model | None) -> str:
     if model is None:
         return _EMPTY
-    sizes = _counted(len(model.forest), "tree"), _counted(model.n_features, "feature")
+    sizes = counted(len(model.forest), "tree"), counted(model.n_features, "feature")
     return "Booster of {} on {}, {}".format(*sizes, model.params["objective"])
 
 

@@ -32,6 +32,10 @@ def output_names(model: Model) -> list[str]:
     return list(map(str, range(model.n_outputs)))
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def visible(text: str) -> str:
     """With escapes such as \\n for the characters that would break a line or steer a terminal."""
     return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text)

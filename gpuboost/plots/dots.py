@@ -11,6 +11,7 @@ from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, IdentityTransform
 from numpy.typing import NDArray
 
+from gpuboost.inspection.words import counted
 from gpuboost.plots import style
 
 _DISC = Path.circle(radius=0.5)
@@ -92,5 +93,5 @@ def with_extremes(rows: NDArray[np.intp], values: NDArray[Any]) -> NDArray[np.in
 
 
 def count(drawn: int, total: int) -> str:
-    rows = f"{total:,} row{'s' * (total != 1)}"
+    rows = counted(total, "row")
     return rows if drawn == total else f"a sample of {drawn:,} from {rows}"

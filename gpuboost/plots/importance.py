@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from gpuboost.inspection.methods import booster_of
 from gpuboost.plots import given, style
 from gpuboost.plots.lettering import brief, number
 
@@ -47,7 +48,9 @@ def plot_importance(
     if isinstance(booster, Mapping):
         scores, meaning = booster, ""
     else:
-        scores = given.booster(booster).get_score(fmap=fmap, importance_type=importance_type)
+        scores = booster_of(booster, "This picture").get_score(
+            fmap=fmap, importance_type=importance_type
+        )
         meaning = _MEANINGS[importance_type]
     if not scores:
         raise ValueError("No feature has any importance, since no tree has a split.")

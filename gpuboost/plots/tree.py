@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from gpuboost.forest import Model
+from gpuboost.inspection.methods import booster_of
 from gpuboost.inspection.nodes import Node, describe
 from gpuboost.inspection.words import output_names, visible
 from gpuboost.params import foreign
@@ -59,7 +60,7 @@ def plot_tree(
     if graphviz:
         message = f"plot_tree ignores {', '.join(graphviz)}. For Graphviz's arguments, use"
         warnings.warn(f"{message} to_graphviz.", stacklevel=2)
-    model = given.booster(booster).model
+    model = booster_of(booster, "This picture").model
     tree = tree_idx if num_trees is None else num_trees
     rankdir = rankdir or "TB"
     if rankdir not in ("TB", "LR"):

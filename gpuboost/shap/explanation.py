@@ -13,7 +13,7 @@ from gpuboost.backend import arrays
 from gpuboost.backend.memory import require_room
 from gpuboost.data.table import Table
 from gpuboost.forest import Model
-from gpuboost.inspection.words import output_names
+from gpuboost.inspection.words import feature_names, output_names
 
 MISSING = "missing"  # among strings, where None would make shap's plots drop the names at random
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800  # in seconds
@@ -39,7 +39,7 @@ class Explanation:
         found = arrays.to_host(contributions).swapaxes(1, 2)
         outputs = output_names(model) if model.n_outputs > 1 else None
         found = found if outputs else found[..., 0]
-        names = model.feature_names or table.names or [f"f{i}" for i in range(model.n_features)]
+        names = model.feature_names or table.names or feature_names(model)
         return cls(found[:, :-1], found[:, -1], *_data_of(model, table), list(names), outputs)
 
     def for_shap(self) -> Any:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from gpuboost.cli.reading import sql
 from gpuboost.cli.reading.cells import MISSING
 from gpuboost.cli.reading.options import Options
+from gpuboost.inspection.words import counted
 
 _LINE_BYTES = 2**24
 _FIXED = {"quote": '"', "comment": "", "max_line_size": _LINE_BYTES, "buffer_size": _LINE_BYTES}
@@ -80,7 +81,7 @@ class Delimited:
         if layout.separator != "," and len(self.names) > 1:
             self.notes.append(f"separator {layout.separator!r}")
         if n_skipped := layout.skip + (header or 0):
-            self.notes.append(f"skipped {n_skipped:,} line{'s' * (n_skipped > 1)} at the top")
+            self.notes.append(f"skipped {counted(n_skipped, 'line')} at the top")
 
     def tables(self, places: Sequence[int], whole: bool) -> Iterator[Any]:
         with self._explaining():

@@ -22,6 +22,7 @@ from gpuboost.cli.reading.kinds import Reading
 from gpuboost.cli.reading.options import Options
 from gpuboost.cli.reading.parquet import Parquet
 from gpuboost.cli.reading.parsing import Parser
+from gpuboost.inspection.words import counted
 
 Columns = Mapping[str, Reading] | Sequence[tuple[str, Reading]]
 
@@ -69,7 +70,7 @@ class Source:
         table = parser.parse(joined, functools.partial(_locate, lengths, 0))
         self.notes += [note for note in parser.notes if note not in self.notes]
         if n_empty := len(table) - int((filled := is_filled(table)).sum()):
-            self.notes.append(f"left out {n_empty:,} empty row{'s' * (n_empty > 1)}")
+            self.notes.append(f"left out {counted(n_empty, 'empty row')}")
             return table.filter(filled)
         return table
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from gpuboost import Booster
 from gpuboost.classification import giving_probabilities
 from gpuboost.cli.inputs import Batch, Inputs
-from gpuboost.cli.output import counted
 from gpuboost.cli.reading.source import is_filled
+from gpuboost.inspection.words import counted
 from gpuboost.shap.explanation import Explanation
 
 

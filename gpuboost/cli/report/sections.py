@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpuboost import Booster, classification, plots
-from gpuboost.cli.output import counted
 from gpuboost.cli.report.page import notice, picture, pictures, tag
 from gpuboost.cli.report.sampling import Rows
 from gpuboost.forest import Model
-from gpuboost.inspection.words import output_names
+from gpuboost.inspection.words import counted, output_names
 from gpuboost.objectives import find_objective
 from gpuboost.plots.explained import Explained, find_output
 from gpuboost.plots.lettering import brief, number, output_text

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpuboost.cli.output import counted
 from gpuboost.data.classes import encode_classes
+from gpuboost.inspection.words import counted
 
 _ARGUMENTS = {"y": "target", "weight": "weight", "qid": "group"}  # a matrix's, and their roles
 

@@ -15,9 +15,10 @@ from gpuboost import params as parameters
 from gpuboost.classification import Classified
 from gpuboost.cli import destinations, options, reading
 from gpuboost.cli.options import Task
-from gpuboost.cli.output import counted, harmless, listing
+from gpuboost.cli.output import harmless, listing
 from gpuboost.cli.training import fitting, holdout, summary, tasks
 from gpuboost.cli.training.examples import Examples
+from gpuboost.inspection.words import counted
 from gpuboost.training.plan import Plan, whole
 
 

@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuboost.cli import reading
-from gpuboost.cli.output import counted, facts_table, harmless, listing
+from gpuboost.cli.output import facts_table, harmless, listing
 from gpuboost.cli.training.examples import Examples
+from gpuboost.inspection.words import counted
 
 _MOST_TABLE_ROWS = 40  # more columns are listed by kind
 _MOST_NAMES = 60  # of one kind
