@@ -56,8 +56,7 @@ class Boosting:
         self.walked = [(bins, self._train)]  # each set of rows whose margins follow the trees
         scored = [self._targets_of(*each) for each in evals]
 
-        mean_weight = self._train.total_weight / int(np.count_nonzero(data.weights))
-        self.params = parameters.with_defaults(given, mean_weight)
+        self.params = parameters.with_defaults(given, self._train.mean_weight)
         if base_margins is None:
             base_margins = objective.base_margins(self._train, self.params)
         self.base_margins = base_margins
@@ -67,7 +66,7 @@ class Boosting:
         encoded = with_statistics(numbered, self._train, objective, self.params, base_margins)
         bins, self.walked = encoded[0], list(zip(encoded, followed, strict=True))
 
-        self._grower = grower = Grower(backend, bins, n_outputs, self.params)
+        self._grower = grower = Grower(backend, bins, n_outputs, self.params, data.shard)
         self._learning_rate = self.params["learning_rate"]
         self.store = grower.store
         self.max_rounds = self.store.max_rounds

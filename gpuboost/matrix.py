@@ -10,6 +10,7 @@ from gpuboost.data.bins import Bins, bin_with, cut_and_bin
 from gpuboost.data.columns import Columns
 from gpuboost.data.row_info import RowAccessors, RowInfo, read_positions
 from gpuboost.data.schema import Schema
+from gpuboost.data.shard import Shard
 from gpuboost.data.table import Table
 from gpuboost.params import foreign
 
@@ -34,6 +35,7 @@ class DMatrix(RowAccessors):
         enable_categorical: Accepted as in XGBoost. Categoricals work without it.
         silent: Accepted as in XGBoost. Nothing is printed anyway.
         feature_weights: Refused unless it is None.
+        shard: For `gpuboost.dask`, which of a larger table's rows these are.
     """
 
     def __init__(
@@ -54,13 +56,14 @@ class DMatrix(RowAccessors):
         enable_categorical: bool = False,
         silent: bool = False,
         feature_weights: None = None,
+        shard: Shard | None = None,
     ) -> None:
         foreign.refuse("feature_weights", feature_weights)
         self._n_threads = parameters.parse({"nthread": nthread}).get("n_jobs", 0)
         if not isinstance(data, Table):
             data = Table(data, missing, feature_names, feature_types)
         self.table = self._hold(data)
-        self._info = RowInfo(self.num_row()).updated(
+        self._info = RowInfo(self.num_row(), shared=shard).updated(
             group,
             qid,
             label=label,
@@ -138,7 +141,8 @@ class DMatrix(RowAccessors):
     def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
         """For training: the rows, binned with cuts of their own."""
         threads = thread_count(self._n_threads or n_threads)
-        return cut_and_bin(backend, self.table, self._info.row_weights(), max_bin, threads)
+        weights = self._info.row_weights()
+        return cut_and_bin(backend, self.table, weights, max_bin, threads, self.shard)
 
     def bins_like(self, backend: Backend, columns: Columns) -> Bins:
         """For training: the rows, binned with the training data's cuts."""

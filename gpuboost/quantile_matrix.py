@@ -41,7 +41,7 @@ class QuantileDMatrix(Borrowed):
         super().__init__(data, label, **arguments)
         if ref is not None:
             self.table = self.table.matched(ref.table.schema, "X")
-        if self.num_row() == 0:
+        if self.shard.n_all_rows == 0:
             raise ValueError("A QuantileDMatrix needs at least one row.")
         given = parameters.parse({"max_bin": max_bin, "device": device})
         columns = None

@@ -1,5 +1,6 @@
 """Rows in order within their queries, and the sums over them that ranking measures are made of."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,7 @@ class Queries:
     """The rows that have weight, by query. Without groups, they are one query."""
 
     def __init__(self, backend: Backend, data: Labelled, grouped: bool = True) -> None:
-        self.backend = backend
+        self.backend, self._peers = backend, data.shard.peers
         self.rows = np.flatnonzero(data.weights).astype(np.int32)
         self.length = len(self.rows)
         edges = data.group_starts if grouped and data.group_starts is not None else [0, data.n_rows]
@@ -49,6 +50,15 @@ class Queries:
             query_of_row = np.zeros(data.n_rows, np.int32)
             query_of_row[self.rows] = query_at
             self._query_of_row = backend.upload(query_of_row)
+
+    def totals(self) -> tuple[int, float]:
+        """The number of queries that all workers have, and their weight."""
+        weights = np.concatenate(self._peers.gather(self.weights))
+        return len(weights), math.fsum(weights)
+
+    def largest(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each query's, of values by row."""
+        return np.maximum.reduceat(values[self.rows], self.starts[:-1])
 
     def launch_on_tiles(self, kernel: str, /, **arguments: Any) -> Launch:
         return self.backend.launch(kernel, -(-self.length // _ROWS_PER_WARP), **arguments)
@@ -107,6 +117,7 @@ class Measure:
         self._queries, self._kind = queries, kind
         backend = queries.backend
         self.gains = backend.upload(gains)
+        self._bounds = backend.upload(queries.sizes * queries.largest(gains))
         self.hits = Scan(backend, queries.length)
         count = int(queries.sizes.max())
         self.discounts = backend.empty(count, "double")
@@ -136,6 +147,7 @@ class Measure:
             gains=self.gains,
             discounts=self.discounts,
             top=top,
+            bounds=self._bounds,
             hits=hits,
         )
 
@@ -183,7 +195,7 @@ def check_relevance(data: Labelled, name: str, who: str, kind: str, exp_gain: bo
         require(y >= 0, y, name, f"{who} needs labels that are not negative")
     elif kind != "kPairCount":
         require((y == 0) | (y == 1), y, name, f"{who} needs labels 0 and 1 (NDCG takes grades)")
-    if data.group_starts is None and np.ptp(data.weights[data.weights > 0]):
+    if data.group_starts is None and data.extent.lightest < data.extent.heaviest:
         raise ValueError(
             f"{who} weighs whole queries, but the rows of {name} have different weights and no "
             "queries. Pass qid or group, and one weight for each query."

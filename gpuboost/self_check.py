@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.backend import Backend, abi
+from gpuboost.backend.peers import Peers, T
 from gpuboost.boosting import Boosting
 from gpuboost.custom import custom_objective
 from gpuboost.data.bins import bin_with
 from gpuboost.data.columns import Columns
+from gpuboost.data.shard import Shard
 from gpuboost.data.table import Table
 from gpuboost.forest import Encoding, Model
 from gpuboost.growth.sorted_search import METHODS, with_values
@@ -106,6 +108,23 @@ def _of_losses(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     yield from _fit(backend, "NDCG", queries, objective="rank:ndcg", lambdarank_pair_method="mean")
 
 
+class _Twins(Peers):
+    """The first of two workers that have the same rows."""
+
+    rank, size = 0, 2
+
+    def gather(self, value: T) -> list[T]:
+        return [value, value]
+
+
+def _of_workers(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
+    bins = DMatrix(X).own_bins(backend, 256, 1)
+    data = bins, DMatrix(X, y, shard=Shard(_Twins(), [(7, len(X))])).labelled("shared")
+    given = parameters.parse({"max_depth": 3, "subsample": 0.9})
+    forest, scores = Boosting(backend, given, data, [data]).boost(2)
+    yield "shared trees", forest.nodes.tobytes() + np.array(scores).tobytes()
+
+
 def evidence(backend: Backend) -> Evidence:
     """The trees, scores and predictions of fits that reach every kernel. Uses up the backend."""
     random = np.random.default_rng(0)
@@ -126,6 +145,7 @@ def evidence(backend: Backend) -> Evidence:
     yield from _of_growth(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     yield from _of_rounding(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     yield from _of_losses(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
+    yield from _of_workers(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     # As on a large table, a block now takes several tiles, and the pool several passes.
     backend.max_blocks = backend.pool_bytes = 1
     binary = DMatrix(X, y > 0, weight=weights)

@@ -1,12 +1,13 @@
 """Targets on a device, and the weighted sums over their rows that are the same in any order."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.backend import Backend, Buffer, Launch, Step, abi
 from gpuboost.data.labels import Labelled, pad
 
 Formula = dict[str, Any]  # the kernels' struct
@@ -62,8 +63,13 @@ class Targets:
             backend.zeros(n_outputs, "double"),
             backend.empty(n_outputs, "Tally"),
         )
-        self._launches: dict[tuple[Any, ...], list[Launch]] = {}
+        self._steps: dict[tuple[Any, ...], list[Step]] = {}
         self.total_weight = float(self._sums("kWeight", self._scratch[:1], formula())[0])
+
+    @property
+    def mean_weight(self) -> float:
+        """Of the rows that have any."""
+        return self.total_weight / self.data.extent.n_present
 
     def start(self, base_margins: NDArray[np.float64]) -> None:
         """Sets the margins to the data's own base margin, or else to each output's base."""
@@ -72,25 +78,44 @@ class Targets:
             return backend.copy_in(self.margins, pad(self.data.base_margin).ravel())
         return backend.run(start_margins(backend, self.margins, backend.upload(base_margins)))
 
-    def tally(self, kernel: str, **arguments: Any) -> list[Launch]:
-        """The two launches that make a sum."""
-        return [
+    def tally(
+        self, kernel: str, structs: Buffer, names: Sequence[str], /, **arguments: Any
+    ) -> list[Step]:
+        """The steps that make this worker's share of some sums, in the units of all workers.
+
+        `names` say where the tallies are in the structs, as "slope." does; "" is a whole struct.
+        """
+        first, second = (
             self.backend.launch_on_rows(
                 kernel, self.stride, targets=self.struct, second=second, **arguments
             )
             for second in (False, True)
+        )
+        largest = [f"{name}largest" for name in names]
+        return [
+            first,
+            *self.data.shard.peers.reducing(self.backend, structs, largest, "max"),
+            second,
         ]
 
-    def tally_statistic(self, statistic: str, tallies: Buffer, loss: Formula) -> list[Launch]:
-        """Launches that sum one of the kernels' Statistic, into an empty tally for each output."""
-        return self.tally(
+    def adding_up(self, structs: Buffer, names: Sequence[str], *counts: str) -> list[Step]:
+        """The steps that add all workers' shares of those sums, and of any plain `counts`."""
+        halves = [name + half for name in names for half in ("high", "low")]
+        return self.data.shard.peers.reducing(self.backend, structs, [*halves, *counts])
+
+    def tally_statistic(self, statistic: str, tallies: Buffer, loss: Formula) -> list[Step]:
+        """Steps that sum one of the kernels' Statistic, into an empty tally for each output."""
+        own = self.tally(
             "tally_statistics",
+            tallies,
+            [""],
             formula=loss,
             statistic=abi.constants()[statistic],
             at=self._at,
             n_tallies=tallies.size,
             tallies=tallies,
         )
+        return own + self.adding_up(tallies, [""])
 
     def means(
         self, statistic: str, at: ArrayLike = 0, loss: Formula | None = None
@@ -101,10 +126,10 @@ class Targets:
 
     def _sums(self, statistic: str, tallies: Buffer, loss: Formula) -> NDArray[np.float64]:
         key = statistic, tallies, *loss.values()
-        if key not in self._launches:
-            self._launches[key] = self.tally_statistic(statistic, tallies, loss)
+        if key not in self._steps:
+            self._steps[key] = self.tally_statistic(statistic, tallies, loss)
         self.backend.clear(tallies)
-        self.backend.run(*self._launches[key])
+        self.backend.run_steps(self._steps[key])
         return np.array([total(tally) for tally in self.backend.download(tallies)])
 
 

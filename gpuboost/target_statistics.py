@@ -17,10 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, abi
+from gpuboost.backend.peers import Peers
 from gpuboost.data.bins import Bins
 from gpuboost.data.categories import numbered
 from gpuboost.data.columns import Columns
 from gpuboost.data.cuts import SAMPLE_ROWS, cut_feature, sample_rows
+from gpuboost.data.labels import row_numbers
 from gpuboost.forest import ENCODING_COLUMNS, Encoding
 from gpuboost.objectives.base import Objective, Params
 from gpuboost.tallies import Targets
@@ -48,15 +50,17 @@ def with_statistics(
     commonest_first = np.argsort(-base_margins, kind="stable")  # if the outputs are classes
     outputs = sorted(commonest_first[:ENCODING_COLUMNS].tolist())
     pairs = [gh[k * targets.stride : (k + 1) * targets.stride] for k in outputs]
-    weights, n_rows = targets.struct["weights"], int(np.count_nonzero(targets.data.weights))
+    weights, n_rows = targets.struct["weights"], targets.data.extent.n_present
+    peers, rows = targets.data.shard.peers, row_numbers(backend, targets.data.shard)
 
     encodings, medians = list(old.encodings), dict(old.medians)
     tables: dict[int, list[Buffer]] = {}
     for i in wide:
         feature, categories = encodings[i].feature, encodings[i].categories
         sums = backend.empty((len(categories) + 1) * abi.constants()["kFolds"] * 2, "i64")
+        numbers = _digits(sets[0], i, rows)
         found = [
-            _codes(_sum_by_category(backend, _digits(sets[0], i), each, weights, sums), n_rows)
+            _codes(_sum_by_category(backend, peers, numbers, each, weights, sums), n_rows)
             for each in pairs
         ]
         if found := [(codes, median) for codes, median in found if codes.any()]:
@@ -67,31 +71,36 @@ def with_statistics(
         tables[i] = [backend.upload(codes.T.ravel()) for codes, _ in found]
     columns = Columns(old.thresholds, medians, encodings)
     return [
-        _recode(backend, bins, columns, tables, None if k else weights)
+        _recode(backend, bins, columns, tables, None if k else weights, rows)
         for k, bins in enumerate(sets)
     ]
 
 
-def _digits(bins: Bins, place: int) -> dict[str, Any]:
+def _digits(bins: Bins, place: int, rows: Buffer | None) -> dict[str, Any]:
     """The kernels' view of the columns that number the categories of one encoding."""
     first = int(bins.columns.first_columns[place])
     return {
         "digits": bins.by_column[first * bins.stride :],
+        "row_numbers": rows,
         "stride": bins.stride,
         "n_digits": len(bins.columns.encodings[place].codes),
     }
 
 
 def _sum_by_category(
-    backend: Backend, numbers: dict[str, Any], gh: Buffer, weights: Any, sums: Buffer
+    backend: Backend, peers: Peers, numbers: dict[str, Any], gh: Buffer, weights: Any, sums: Buffer
 ) -> NDArray[np.int64]:
     """[g, h][fold][category's number], in fixed point."""
-    shared = {"gh": gh, "weights": weights, "largest": backend.zeros(2, "u64")}
+    largest = backend.zeros(2, "i64")
+    shared = {"gh": gh, "weights": weights, "largest": replace(largest, dtype=abi.dtype("u64"))}
     backend.clear(sums)
-    backend.run(
+    steps = [
         backend.launch_on_rows("find_largest_pair", gh.size, stride=gh.size, **shared),
+        *peers.reducing(backend, largest, how="max"),
         backend.launch_on_rows("sum_by_category", gh.size, numbers=numbers, sums=sums, **shared),
-    )
+        *peers.reducing(backend, sums),
+    ]
+    backend.run_steps(steps)
     return backend.download(sums).reshape(-1, abi.constants()["kFolds"], 2).T.copy()
 
 
@@ -144,7 +153,12 @@ def _out_of_fold(sums: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _recode(
-    backend: Backend, old: Bins, columns: Columns, tables: dict[int, list[Buffer]], weights: Any
+    backend: Backend,
+    old: Bins,
+    columns: Columns,
+    tables: dict[int, list[Buffer]],
+    weights: Any,
+    rows: Buffer | None,
 ) -> Bins:
     """Rows that have `weights` get their fold's codes."""
     bins = Bins.allocate(backend, columns, old.n_rows)
@@ -158,7 +172,7 @@ def _recode(
             recode = backend.launch_on_rows(
                 "recode_categories",
                 old.stride,
-                numbers=_digits(old, i),
+                numbers=_digits(old, i, rows),
                 weights=weights,
                 codes=codes,
                 out=bins.by_column[column * bins.stride :],

@@ -44,7 +44,9 @@ __device__ inline i64 number_of(const Numbers& numbers, i64 row) {
   return number;
 }
 
-__device__ inline int fold_of(i64 row) { return below(mix(0, row), kFolds); }
+__device__ inline int fold_of(const Numbers& numbers, i64 row) {
+  return below(mix(0, row_number(numbers.row_numbers, row)), kFolds);
+}
 
 // largest[0 for g, 1 for h] = the float32 bits of the largest size in any row that has weight
 KERNEL(find_largest_pair, 256, const Pair* gh, const float* weights, i64 stride, u64* largest) {
@@ -67,7 +69,7 @@ __device__ inline i64 beside_largest(int bits, u64 largest) {
 KERNEL(sum_by_category, 256, Numbers numbers, const Pair* gh, const float* weights, const u64* largest, i64* sums) {
   for_each_index(numbers.stride, [&](i64 row) {
     if (weights[row] == 0) return;
-    i64* cell = sums + (number_of(numbers, row) * kFolds + fold_of(row)) * 2;
+    i64* cell = sums + (number_of(numbers, row) * kFolds + fold_of(numbers, row)) * 2;
     add_atomic(cell, beside_largest(gh[row].g, largest[0]));
     add_atomic(cell + 1, greater<i64>(beside_largest(gh[row].h, largest[1]), gh[row].h > 0));
   });
@@ -76,7 +78,8 @@ KERNEL(sum_by_category, 256, Numbers numbers, const Pair* gh, const float* weigh
 // out[r] = codes[number of r's category][fold of r, or kFolds if r has no weight]. weights may be null.
 KERNEL(recode_categories, 256, Numbers numbers, const float* weights, const u8* codes, u8* out) {
   for_each_index(numbers.stride, [&](i64 row) {
-    out[row] = codes[number_of(numbers, row) * (kFolds + 1) + (weights && weights[row] > 0 ? fold_of(row) : kFolds)];
+    const int fold = weights && weights[row] > 0 ? fold_of(numbers, row) : kFolds;
+    out[row] = codes[number_of(numbers, row) * (kFolds + 1) + fold];
   });
 }
 

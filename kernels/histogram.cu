@@ -16,13 +16,25 @@ template <class Visit> __device__ inline void for_each_piece(const Grower& s, in
   });
 }
 
-// Clears the pieces that several blocks will add to. Launch with build_histograms' number of blocks.
+__device__ inline void clear_piece(const Group& group, i64* piece) {
+  const int n_cells = group.n_bins * 2 * kGroup;
+  for (int i = threadIdx.x; i < n_cells; i += blockDim.x) piece[i] = 0;
+}
+
+// Clears the pieces that several blocks will add to, or for partial rows all of them.
+// Launch with build_histograms' number of blocks.
 KERNEL(clear_histograms, 512, Grower s, int pass) {
-  for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
-    if (begin > branch.begin || end == branch.end) return;
-    const int n_cells = group.n_bins * 2 * kGroup;
-    for (int i = threadIdx.x; i < n_cells; i += blockDim.x) piece[i] = 0;
-  });
+  if (!s.is_partial)
+    return for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
+      if (begin == branch.begin && end < branch.end) clear_piece(group, piece);
+    });
+  const Pass tasks(s, pass);
+  const Share share(tasks.first, tasks.last);
+  for (i64 task = share.begin; task < share.end; ++task) {
+    const Branch& branch = s.branches[s.jobs[task / s.listed.n_groups].branch];
+    const int group = task % s.listed.n_groups;
+    clear_piece(Group(s, branch.tree, group), piece_of(s, branch.slot, group, pass));
+  }
 }
 
 // Adds the rows to bins [first_bin, first_bin + kWindow).
@@ -52,7 +64,7 @@ template <class Bin> __device__ inline void build_pieces(const Grower& s, int le
   BlockHistogram<Bin> sums;
   for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
     for (int first = 0; first < (sizeof(Bin) > 1 ? group.n_bins : 1); first += kWindow) {
-      const bool alone = end - begin == size_of(branch);
+      const bool alone = !s.is_partial && end - begin == size_of(branch);
       sums.begin(piece + first * 2 * kGroup, lesser(kWindow, group.n_bins - first), group.n_columns, alone);
       add_rows(sums, (const Bin*)group.rows, first, pairs_of(s, branch.tree), rows_of(s, level) + begin, end - begin);
       sums.end();

@@ -26,6 +26,7 @@
 #include "quantise.cu"
 #include "plan.cu"
 #include "histogram.cu"
+#include "exchange.cu"
 #include "categories.cuh"
 #include "few_values.cu"
 #include "evaluate.cu"

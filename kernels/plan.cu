@@ -36,12 +36,13 @@ enum Search { kNoSearch, kFromRows, kBuilt, kBuiltForBoth, kSubtracted };
 
 __device__ inline Search search_for(const Grower& s, int i, int small_rows, bool subtract) {
   const auto alone = [&](const Branch& branch) {
-    if (!s.listed.n_groups || size_of(branch) < 2) return kNoSearch;
-    if (!can_split(branch.sums, s.trees[branch.tree].rule)) return kNoSearch;
-    return size_of(branch) <= small_rows ? kFromRows : kBuilt;
+    if (!s.listed.n_groups || !can_split(branch.sums, s.trees[branch.tree].rule)) return kNoSearch;
+    if (s.is_partial || size_of(branch) > greater(small_rows, 1)) return kBuilt;
+    return size_of(branch) < 2 ? kNoSearch : kFromRows;
   };
   if (subtract) {
-    const int larger = size_of(s.branches[i & ~1]) > size_of(s.branches[i | 1]) ? i & ~1 : i | 1;
+    const auto mass = [&](const Branch& branch) { return s.is_partial ? branch.sums.h : size_of(branch); };
+    const int larger = mass(s.branches[i & ~1]) > mass(s.branches[i | 1]) ? i & ~1 : i | 1;
     if (alone(s.branches[larger]) == kBuilt) return i == larger ? kSubtracted : kBuiltForBoth;
   }
   return alone(s.branches[i]);

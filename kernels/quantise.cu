@@ -68,8 +68,8 @@ KERNEL(choose_scales, 32, Grower s, int* exponents) {
     if (threadIdx.x) continue;
     tree.g_scale = g.factor, tree.h_scale = h.factor;
     tree.g = tree.h = 0;
-    tree.has_all_rows = h.n_rows == s.bins.n_rows;
-    tree.listed = {tree.has_all_rows ? h.n_rows : 0, 0};
+    tree.has_all_rows = h.n_rows == s.n_all_rows;
+    tree.listed = {tree.has_all_rows ? s.bins.n_rows : 0, 0};
     const double largest = tree.max_delta_step > 0 ? tree.max_delta_step * g.factor / h.factor : infinity();
     tree.bounds = {-largest, largest};
     tree.rule = {

@@ -9,6 +9,9 @@ __device__ inline u64 mix(u64 key, u64 number) {
   return bits ^ bits >> 31;
 }
 
+// What a draw for a row hashes: its number among the rows of all workers. `numbers` is null if there is only one.
+__device__ inline i64 row_number(const int* numbers, i64 row) { return numbers ? numbers[row] : row; }
+
 // In [0, n).
 __device__ inline u32 below(u64 key, u32 n) { return (key >> 32) * n >> 32; }
 

@@ -55,9 +55,10 @@ KERNEL(draw_rows, 256, Grower s, const Pair* real, double share, int by_size) {
     const u64 key = key_of(s, t, kDrawRows);
     const double sure_size = s.trees[t].sure_size;
     const Pair* from = real + s.trees[t].output * s.bins.stride;
+    const int* numbers = s.row_numbers;
     Pair* to = pairs_of(s, t);
     const auto draw = [&](int row, double p, double factor) {
-      const double kept = to_real<i64>(mix(key, row) >> 14) < p * 0x1p50 ? factor : 0;
+      const double kept = to_real<i64>(mix(key, row_number(numbers, row)) >> 14) < p * 0x1p50 ? factor : 0;
       const int g = __float_as_int(__int_as_float(from[row].g) * kept);
       const int h = __float_as_int(__int_as_float(from[row].h) * kept);
       to[row].g = g, to[row].h = h;

@@ -6,8 +6,6 @@ import pytest
 import gpuboost as gb
 from gpuboost.backend.cpu import CpuBackend
 from gpuboost.data import cuts
-from gpuboost.data.bins import cut_and_bin
-from gpuboost.data.table import Table
 from tests.models import assert_same_model, fit, rmse
 from tests.reference import binning, losses, splits, trees
 from tests.reference.audit import audit_model
@@ -153,14 +151,14 @@ def test_a_rare_value_is_found_in_any_column_of_a_wide_feature(value):
     x = np.resize(np.arange(600.0) * 10, 100_000)
     row = np.setdiff1d(np.arange(len(x)), cuts.sample_rows(len(x), cuts.SAMPLE_ROWS))[0]
     x[row] = value
-    bins = cut_and_bin(CpuBackend(1), Table(x[:, None]), None, 1024, 1)
+    bins = gb.DMatrix(x[:, None]).own_bins(CpuBackend(1), 1024, 1)
     assert np.isfinite(bins.columns.edges).sum() == 600
 
 
 def test_a_complete_sample_is_not_cut_again(monkeypatch):
     monkeypatch.delattr(cuts.CutFinder, "from_all_rows")
     x = np.random.default_rng(0).integers([2, 255, 256, 509, 600], size=(100_000, 5))
-    bins = cut_and_bin(CpuBackend(1), Table(x), None, 1024, 1)
+    bins = gb.DMatrix(x).own_bins(CpuBackend(1), 1024, 1)
     assert np.bincount(bins.columns.features).tolist() == [1, 1, 2, 2, 3]
 
 

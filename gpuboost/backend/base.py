@@ -51,6 +51,15 @@ class Backend(ABC):
     def launch_on_rows(self, name: str, rows: int, /, **arguments: Any) -> Launch:
         return self.launch(name, -(-rows // ROWS_PER_BLOCK), **arguments)
 
+    def run_steps(self, steps: Sequence[Step]) -> None:
+        """As `run`, for launches with host steps among them."""
+        for are_launches, run in groupby(steps, lambda step: isinstance(step, Launch)):
+            some: list[Any] = list(run)
+            if are_launches:
+                self.run(*some)
+            for step in () if are_launches else some:
+                self._after_waiting(step)(1)
+
     def record_steps(self, steps: Sequence[Step]) -> Callable[[int], None]:
         """As `record`, for launches with host steps among them."""
         parts: list[Callable[[int], None]] = []

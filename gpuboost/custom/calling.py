@@ -104,6 +104,22 @@ class _Shown(DMatrix):
         return self.get_float_info("base_margin")
 
 
+class _OfAllWorkers(_Shown):
+    def __getattr__(self, name: str) -> Any:
+        if name == "table":
+            raise AttributeError("Across workers, a custom metric gets labels but no features.")
+        return super().__getattr__(name)
+
+
+def of_all_workers(matrix: DMatrix) -> DMatrix:
+    """For a metric: the matrix with the labels, weights and groups of every worker's rows."""
+    if matrix.shard.is_whole:
+        return matrix
+    shown = _OfAllWorkers(matrix, None, None)
+    shown._info = matrix._info.gathered()
+    return shown
+
+
 class Caller:
     """Calls `function(predictions, matrix)` on the margins as they stand, or on their link."""
 

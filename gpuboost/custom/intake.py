@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Buffer, Launch, arrays
+from gpuboost.backend import Buffer, Launch, Step, arrays
 from gpuboost.backend.base import table_at
 from gpuboost.custom.calling import Rows, current_round
 from gpuboost.data.numbers import as_numbers
@@ -38,31 +38,40 @@ class Intake:
         self._counters = counters
         n_outputs = targets.n_outputs
         self._shape = (targets.data.n_rows if rows is None else len(rows), n_outputs)
-        self._found = backend.empty(n_outputs, "Findings")
+        self._found = found = backend.empty(n_outputs, "Findings")
         self._landings: dict[str, Buffer] = {}
         self._settings: dict[str, Any] = {"weigh": weigh, "places": None}
         if rows is not None:
             places = np.zeros(targets.stride, np.int32)  # other rows have weight 0
             places[rows] = np.arange(len(rows))
             self._settings["places"] = backend.upload(places)
-        self._sum_slopes = targets.tally("tally_slopes", gh=gh, found=self._found)
+        self._peers = peers = targets.data.shard.peers
+        self._count = peers.reducing(backend, found, ("n_bad", "n_curved", "n_flat"))
+        self._sum_slopes = self._sum("tally_slopes", ("slope.", "pull."))
         spreads, find_spreads = scales.spreads(targets)
         shape = {"has_residuals": has_residuals, "every_row": floors_all, "spreads": spreads}
         self._repairs = [
             *find_spreads,
-            *targets.tally("survey_rows", gh=gh, found=self._found),
+            *self._sum("survey_rows", ("curved.", "flat."), "n_away"),
             self._launch(
                 "floor_hessians", total_weight=targets.total_weight, counters=counters, **shape
             ),
+            *peers.reducing(backend, found, ("n_logs", "log_sum")),
             self._launch("rescale_pairs", **shape),
         ]
+
+    def _sum(self, kernel: str, tallies: tuple[str, ...], *counts: str) -> list[Step]:
+        targets, found = self._targets, self._found
+        own = targets.tally(kernel, found, tallies, gh=self._gh, found=found)
+        return own + targets.adding_up(found, tallies, *counts)
 
     def take(self, answer: Any) -> None:
         g, h, found = self._load(answer)
         if found["n_bad"].any():
-            raise self._error(self._describe_bad(g, h, found))
+            own = self._describe_bad(g, h, found) if found["last_bad"].any() else None
+            raise self._error(next(filter(None, self._peers.gather(own))))
         if self._floors_all or found["n_flat"].any():
-            self._backend.run(*self._repairs)
+            self._backend.run_steps(self._repairs)
 
     def imbalance(self, answer: Any) -> NDArray[np.float64]:
         """Each output's sum(g) / sum(|g|), or NaN if that can't be told."""
@@ -86,7 +95,7 @@ class Intake:
             **arguments,
         )
 
-    def _load(self, answer: Any, *then: Launch) -> tuple[Any, Any, NDArray[np.void]]:
+    def _load(self, answer: Any, *then: Step) -> tuple[Any, Any, NDArray[np.void]]:
         try:
             g, h = answer
         except (TypeError, ValueError):
@@ -97,7 +106,8 @@ class Intake:
             raise self._error(f"gave an unusable answer: {error}") from None
         tables = {"g": self._table(g, "g"), "h": self._table(h, "h")}
         self._backend.clear(self._found)
-        self._backend.run(self._launch("take_derivatives", **tables, **self._settings), *then)
+        take = self._launch("take_derivatives", **tables, **self._settings)
+        self._backend.run_steps([take, *self._count, *then])
         return g, h, self._backend.download(self._found)  # which waits, while g and h still exist
 
     def _as_matrix(self, values: Any, name: str) -> Any:
@@ -130,7 +140,8 @@ class Intake:
         output = int(found["last_bad"].argmax())
         row = self._targets.stride - int(found["last_bad"][output])
         place = row if self._rows is None else int(np.flatnonzero(self._rows == row)[0])
-        where = f"row {row}" + (f", output {output}" if self._shape[1] > 1 else "")
+        number = self._targets.data.shard.numbers()[row]
+        where = f"row {number}" + (f", output {output}" if self._shape[1] > 1 else "")
         if self._rows is not None:
             where += f", which is row {place} of the fold"
         bad_g, bad_h = (arrays.to_host(each)[place, output] for each in (g, h))

@@ -12,6 +12,7 @@ from gpuboost.custom.calling import (
     by_row,
     current_round,
     name_of,
+    of_all_workers,
     require_callable,
 )
 from gpuboost.custom.formula import Loss
@@ -31,7 +32,7 @@ def custom_metric(
     require_callable(function, "custom_metric")
 
     def connect(targets: Targets, objective: Objective) -> Caller:
-        return Caller(function, matrix, rows, targets, None if raw else objective)
+        return Caller(function, of_all_workers(matrix), rows, targets, None if raw else objective)
 
     return own_metric(function) or _OnHost(name_of(function), maximizes(function), connect)
 

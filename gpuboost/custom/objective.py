@@ -1,6 +1,7 @@
 """An objective whose g and h come from a Python function."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -77,9 +78,11 @@ class _Custom(Objective):
                 )
 
     def base_margins(self, targets: Targets, params: Params) -> NDArray[np.float64]:
-        try:
+        is_suited = False
+        with suppress(ValueError):
             self._builtin.check_labels(targets.data, params, "y")
-        except ValueError:  # so its start would mean nothing
+            is_suited = True
+        if not all(targets.data.shard.peers.gather(is_suited)):  # so its start would mean nothing
             given = given_base(self.link, params, targets.n_outputs)
             return np.zeros(targets.n_outputs) if given is None else given
         usual = self._builtin.base_margins(targets, params)

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
-from gpuboost.data.categories import find_categories, require_kinds
+from gpuboost.data.categories import CategoryFinder, require_kinds
 from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
+from gpuboost.data.shard import Shard
 from gpuboost.data.sources import Sparse
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import Encoding
@@ -129,38 +130,51 @@ class Binner:
                 **self._lookups,
             )
 
-    def fill(self) -> list[int]:
-        """Bins the whole table, and returns the watched features that held a new value."""
+    def fill(self, first: int = 0) -> list[int]:
+        """Bins the table from row `first` on. Returns the watched features with a new value."""
         rows_each = max(LEAST_CHUNK_ROWS, CHUNK_CELLS // self._table.n_features)
         for first_row, chunk in self._table.chunks(rows_each):
-            self._backend.run(*self.launches(chunk, first_row))
+            self._backend.run(*self.launches(chunk, first + first_row))
         self._backend.wait()
         if (strays := self._arguments["strays"]) is None:
             return []
         return sorted(set(self._bins.columns.features[self._backend.download(strays) > 0].tolist()))
 
 
+def _fill(backend: Backend, bins: Bins, table: Table, cuts: Sequence[FeatureCuts] = ()) -> set[int]:
+    parts = table.parts()
+    return {i for first, part in parts for i in Binner(backend, bins, part, cuts).fill(first)}
+
+
 def bin_with(backend: Backend, table: Table, columns: Columns) -> Bins:
     """Bins a table with existing cuts."""
     bins = Bins.allocate(backend, columns, table.n_rows)
-    Binner(backend, bins, table).fill()
+    _fill(backend, bins, table)
     return bins
 
 
 def cut_and_bin(
-    backend: Backend, table: Table, weights: NDArray[np.float32] | None, max_bin: int, threads: int
+    backend: Backend,
+    table: Table,
+    weights: NDArray[np.float32] | None,
+    max_bin: int,
+    threads: int,
+    shard: Shard,
 ) -> Bins:
-    """Bins a table with cuts of its own."""
+    """Bins a table with cuts of its own, or with those of all the workers' rows."""
     if isinstance(table.source, Sparse) and table.n_rows * table.n_features > SPARSE_CELL_LIMIT:
         raise ValueError(
             f"This sparse matrix has {table.n_rows * table.n_features:,} cells, and the limit for "
             f"training is {SPARSE_CELL_LIMIT:,}, as absent ones take memory too. Drop rare columns."
         )
-    finder = CutFinder(table, weights, max_bin, threads)
-    found = {feature: find_categories(table, feature, weights) for feature in table.categorical}
-    cuts = finder.from_sample()
+    finder = CutFinder(table, weights, max_bin, threads, shard)
+    categories = CategoryFinder(table, weights, shard.peers)
+    for first, part in table.parts():
+        finder.read(first, part)
+        categories.read(first, part)
+    cuts, found = finder.from_sample(), categories.found()
     bins = Bins.allocate(backend, _columns(cuts, found), table.n_rows)
-    if missed := Binner(backend, bins, table, cuts).fill():
+    if missed := sorted(set().union(*shard.peers.gather(_fill(backend, bins, table, cuts)))):
         for feature, again in zip(missed, finder.from_all_rows(missed), strict=True):
             cuts[feature] = again
         columns = _columns(cuts, found)
@@ -168,7 +182,7 @@ def cut_and_bin(
         bins = (
             replace(bins, columns=columns) if fits else Bins.allocate(backend, columns, bins.n_rows)
         )
-        Binner(backend, bins, table).fill()
+        _fill(backend, bins, table)
     return replace(bins, crowded=frozenset(i for i, each in enumerate(cuts) if each.is_crowded))
 
 

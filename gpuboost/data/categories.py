@@ -1,5 +1,6 @@
 """Finds the categories of a table's features, and matches any table's values with them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import abi
+from gpuboost.backend.peers import Peers
 from gpuboost.data.table import Table
 from gpuboost.forest import UNNAMED, Category, Encoding
 
 CATEGORY_LIMIT = 10_000_000  # of one feature; their numbers fit three bytes
 _LARGEST_CODE = 2**53 - 1  # float64 tells all whole numbers apart up to here
+_WEIGHT_UNITS = 2**22  # in the largest weight; float64 then adds those of 2^30 rows exactly
 _DIRECT_KEYS = 1024  # keys this small, or few times their number, are indices
 
 # By what an encoding reads: what a column must not hold, what it held, and the way out.
@@ -40,10 +43,47 @@ def numbered(feature: int, categories: list[Category]) -> Encoding:
     return Encoding(feature, categories, digits.T[:n_digits].copy())
 
 
-def find_categories(
-    table: Table, feature: int, weights: NDArray[np.float32] | None
-) -> tuple[Encoding, NDArray[np.uint8]]:
-    """The encoding of the values in rows that have weight, and the codes of the commonest."""
+class CategoryFinder:
+    """Finds the values in the rows that have weight. `read` each of the table's parts first."""
+
+    def __init__(self, table: Table, weights: NDArray[np.float32] | None, peers: Peers) -> None:
+        self._table, self._weights, self._peers = table, weights, peers
+        self._masses: dict[int, Counter[Any]] = {i: Counter() for i in table.categorical}
+        if weights is not None and table.categorical:
+            self._heaviest = max(peers.gather(float(weights.max(initial=0)))) or 1
+
+    def read(self, first: int, part: Table) -> None:
+        units = None
+        if self._weights is not None and self._masses:
+            weights = self._weights[first : first + part.n_rows].astype(np.float64)
+            units = np.ceil(weights / self._heaviest * _WEIGHT_UNITS)
+        for feature, masses in self._masses.items():
+            masses.update(_weigh_categories(part, feature, units, first))
+            _require_few(part, feature, len(masses))
+
+    def found(self) -> dict[int, tuple[Encoding, NDArray[np.uint8]]]:
+        """By feature, the encoding of its values, and the codes of the commonest."""
+        every = self._peers.gather(self._masses)
+        return {i: self._encoding(i, [masses[i] for masses in every]) for i in self._masses}
+
+    def _encoding(
+        self, feature: int, by_worker: list[Counter[Any]]
+    ) -> tuple[Encoding, NDArray[np.uint8]]:
+        masses: Counter[Any] = Counter()
+        for own in by_worker:
+            masses.update(own)
+        _require_few(self._table, feature, len(masses))
+        texts = [each for each in masses if isinstance(each, str)]
+        categories = sorted(each for each in masses if not isinstance(each, str)) + sorted(texts)
+        encoding = numbered(feature, categories)
+        if not categories:
+            return encoding, np.ones(1, np.uint8)
+        return encoding, encoding.codes[:, np.argmax([masses[each] for each in categories])]
+
+
+def _weigh_categories(
+    table: Table, feature: int, weights: NDArray[np.float64] | None, first_row: int
+) -> dict[Any, float]:
     (values,) = table.columns(slice(feature, feature + 1), slice(None))
     counts = values == values if weights is None else (values == values) & (weights > 0)
     if (levels := table.levels.get(feature)) is None:
@@ -51,7 +91,8 @@ def find_categories(
         if bad.any():
             raise ValueError(
                 f"{table.describe(feature)} is categorical, so it must hold whole numbers below "
-                f'2^53, but row {bad.argmax()} has {values[bad.argmax()]}. Give it the type "q".'
+                f"2^53, but row {first_row + bad.argmax()} has {values[bad.argmax()]}. "
+                'Give it the type "q".'
             )
     rows = slice(None) if counts.all() else counts
     places = values[rows].astype(np.int64)
@@ -60,20 +101,19 @@ def find_categories(
         levels = distinct.tolist()
     mass = np.bincount(places, None if weights is None else weights[rows])
     used = np.flatnonzero(mass)
-    if len(used) > CATEGORY_LIMIT:
-        raise ValueError(
-            f"{table.describe(feature)} has {len(used):,} categories, and the limit is "
-            f"{CATEGORY_LIMIT:,}. Leave it out if it is an ID, or merge its rare values."
-        )
+    _require_few(table, feature, len(used))
     found: list[Any] = used.tolist() if levels is None else [levels[i] for i in used.tolist()]
     masses = dict(zip(found, mass[used].tolist(), strict=True))
     masses.pop(None, None)
-    texts = [each for each in masses if isinstance(each, str)]
-    categories = sorted(each for each in masses if not isinstance(each, str)) + sorted(texts)
-    encoding = numbered(feature, categories)
-    if not categories:
-        return encoding, np.ones(1, np.uint8)
-    return encoding, encoding.codes[:, np.argmax([masses[each] for each in categories])]
+    return masses
+
+
+def _require_few(table: Table, feature: int, n_categories: int) -> None:
+    if n_categories > CATEGORY_LIMIT:
+        raise ValueError(
+            f"{table.describe(feature)} has {n_categories:,} categories, and the limit is "
+            f"{CATEGORY_LIMIT:,}. Leave it out if it is an ID, or merge its rare values."
+        )
 
 
 def _are_indices(keys: NDArray[Any]) -> bool:

@@ -3,22 +3,28 @@
 This runs on the host, on a sample of rows, so that every device gets the same cuts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.data import rounding
+from gpuboost.data.series import Rows
+from gpuboost.data.shard import Shard
 from gpuboost.data.table import Table
 
 SAMPLE_ROWS = 2**16
 SAMPLE_ROWS_PER_BIN = 64
 _FEATURES_PER_READ = 16  # a cache line of float32
+_FEATURES_PER_GATHER = 256
 _THREADED_CELLS = 2**16  # fewer are cut sooner than threads start
 _WEIGHT_UNITS = 256  # in the median weight
+
+T = TypeVar("T")
+Counts = tuple[NDArray[Any], NDArray[np.int64]]  # distinct values, and the weight of each
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,41 @@ def sample_rows(n_rows: int, size: int) -> NDArray[np.int64]:
     return rows
 
 
-def _whole_weights(weights: NDArray[np.float32]) -> NDArray[np.int64]:
-    """Positive weights as integers, whose sums don't depend on how a sort orders ties."""
-    units = weights.astype(np.float64) * (_WEIGHT_UNITS / float(np.median(weights)))
-    whole: NDArray[np.int64] = np.rint(units).clip(1, 2**31).astype(np.int64)
-    return whole
+class Sample:
+    """Up to `size` of the rows that have weight: the same ones, however workers share them."""
+
+    def __init__(
+        self, shard: Shard, weights: NDArray[np.float32] | None, size: int = SAMPLE_ROWS
+    ) -> None:
+        peers = shard.peers
+        if weights is not None:
+            ends = peers.gather([weights.min(), weights.max()] if len(weights) else [])
+            weights = weights if len({end for own in ends for end in own}) > 1 else None
+        self.weights = weights  # None if all are alike
+        present = shard if weights is None else shard.only(weights > 0)
+        self.is_partial = present.n_all_rows > size
+        self.rows = None if weights is None else np.flatnonzero(weights)  # this worker's; or all
+        if self.is_partial:
+            drawn = present.find(sample_rows(present.n_all_rows, size))
+            self.rows = drawn if self.rows is None else self.rows[drawn]
+        self.median_weight, self.whole_weights = 1.0, None  # of every worker's rows, by rank
+        if weights is not None:
+            every = np.concatenate(peers.gather(weights[self.rows]))
+            self.median_weight = float(np.median(every))
+            self.whole_weights = self.as_whole(every)
+
+    def as_whole(self, weights: NDArray[np.float32]) -> NDArray[np.int64]:
+        """Positive weights as integers, whose sums don't depend on how a sort orders ties."""
+        units = weights.astype(np.float64) * (_WEIGHT_UNITS / self.median_weight)
+        whole: NDArray[np.int64] = np.rint(units).clip(1, 2**31).astype(np.int64)
+        return whole
+
+    def rows_of(self, first: int, part: Table) -> Rows:
+        """Those in the part of this worker's table that starts at row `first`."""
+        if self.rows is None:
+            return slice(None)
+        start, end = self.rows.searchsorted([first, first + part.n_rows])
+        return self.rows[start:end] - first
 
 
 def _distinct(
@@ -62,6 +98,16 @@ def _distinct(
     np.not_equal(values[:-1], values[1:], out=is_last[:-1])
     lasts = np.flatnonzero(is_last)
     return values[lasts], lasts + 1 if weights is None else weights.cumsum()[lasts]
+
+
+def _counts(values: NDArray[Any], weights: NDArray[np.int64] | None) -> Counts:
+    distinct, running = _distinct(values, weights)
+    return distinct, np.diff(running, prepend=0)
+
+
+def _joined(counts: Sequence[Counts]) -> Counts:
+    values, weights = zip(*counts, strict=True)
+    return _counts(np.concatenate(values), np.concatenate(weights))
 
 
 def _quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]:
@@ -123,46 +169,78 @@ def cut_feature(
 
 
 class CutFinder:
-    """Cuts a table's numeric features. Rows of weight 0 are left out, as if they weren't there."""
+    """Cuts a table's numeric features. Rows of weight 0 are left out, as if they weren't there.
+
+    `read` each of the table's parts first.
+    """
 
     def __init__(
-        self, table: Table, weights: NDArray[np.float32] | None, max_bin: int, n_threads: int
+        self,
+        table: Table,
+        weights: NDArray[np.float32] | None,
+        max_bin: int,
+        n_threads: int,
+        shard: Shard,
     ) -> None:
         self._table, self._max_bin, self._n_threads = table, max_bin, n_threads
-        self._weights = None if weights is None or weights.min() == weights.max() else weights
-        self._rows = None if self._weights is None else np.flatnonzero(self._weights)
+        self._peers, self._categorical = shard.peers, set(table.categorical)
+        self._sample = Sample(shard, weights, max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin))
+        self._sampled: list[tuple[Table, Rows]] = []
+
+    def read(self, first: int, part: Table) -> None:
+        rows = self._sample.rows_of(first, part)
+        is_lasting = part is self._table
+        self._sampled.append((part, rows) if is_lasting else (part.take(rows), slice(None)))
 
     def from_sample(self) -> list[FeatureCuts]:
-        n_rows = self._table.n_rows if self._rows is None else len(self._rows)
-        size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * self._max_bin)
-        starts = range(0, self._table.n_features, _FEATURES_PER_READ)
-        reads = [slice(start, start + _FEATURES_PER_READ) for start in starts]
-        if n_rows <= size:
-            return self._cut(reads, self._rows, is_sample=False)
-        sample = sample_rows(n_rows, size)
-        return self._cut(reads, sample if self._rows is None else self._rows[sample], True)
+        n_features = self._table.n_features
+        if self._peers.size > 1:
+            starts = range(0, n_features, _FEATURES_PER_GATHER)
+            return [cuts for start in starts for cuts in self._cut_together(start)]
 
-    def from_all_rows(self, features: Iterable[int]) -> list[FeatureCuts]:
-        reads = [slice(feature, feature + 1) for feature in features]
-        return self._cut(reads, self._rows, is_sample=False)
+        def cut_some(start: int) -> list[FeatureCuts]:
+            return list(map(self._cut, enumerate(self._columns(start, _FEATURES_PER_READ), start)))
 
-    def _cut(
-        self, reads: list[slice], rows: NDArray[np.int64] | None, is_sample: bool
-    ) -> list[FeatureCuts]:
-        index = slice(None) if rows is None else rows
-        weights = None if self._weights is None else _whole_weights(self._weights[index])
-        categorical = set(self._table.categorical)
+        found = self._map(cut_some, range(0, n_features, _FEATURES_PER_READ))
+        return [cuts for some in found for cuts in some]
 
-        def cut_some(features: slice) -> list[FeatureCuts]:
-            columns = self._table.columns(features, index)
-            return [
-                FeatureCuts(np.empty(0), 0)
-                if feature in categorical
-                else cut_feature(values, weights, self._max_bin, is_sample)
-                for feature, values in enumerate(columns, features.start)
-            ]
+    def _cut_together(self, start: int) -> list[FeatureCuts]:
+        """Each worker cuts a share of the features, from the sampled rows of all."""
+        peers = self._peers
+        columns = np.hstack(peers.gather(self._columns(start, _FEATURES_PER_GATHER)))
+        share = np.array_split(np.arange(len(columns)), peers.size)[peers.rank].tolist()
+        own = self._map(self._cut, [(start + i, columns[i]) for i in share])
+        return [cuts for some in peers.gather(own) for cuts in some]
 
-        if len(reads) == 1 or self._table.n_rows * self._table.n_features < _THREADED_CELLS:
-            return [cuts for some in map(cut_some, reads) for cuts in some]
+    def _columns(self, start: int, count: int) -> NDArray[Any]:
+        parts = [part.columns(slice(start, start + count), rows) for part, rows in self._sampled]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _cut(self, column: tuple[int, NDArray[Any]]) -> FeatureCuts:
+        (feature, values), sample = column, self._sample
+        if feature in self._categorical:
+            return FeatureCuts(np.empty(0), 0)
+        return cut_feature(values, sample.whole_weights, self._max_bin, sample.is_partial)
+
+    def from_all_rows(self, features: Sequence[int]) -> list[FeatureCuts]:
+        """This takes another pass, and keeps only the features' distinct values."""
+        by_part = [self._count(features, *each) for each in self._table.parts()]
+        own = self._map(_joined, zip(*by_part, strict=True))
+        every = self._map(_joined, zip(*self._peers.gather(own), strict=True))
+        return [cut_feature(*counts, self._max_bin, is_sample=False) for counts in every]
+
+    def _count(self, features: Sequence[int], first: int, part: Table) -> list[Counts]:
+        rows: Rows = slice(None)
+        whole = None
+        if (weights := self._sample.weights) is not None:
+            weights = weights[first : first + part.n_rows]
+            rows = np.flatnonzero(weights)
+            whole = self._sample.as_whole(weights[rows])
+        return self._map(lambda i: _counts(part.columns(slice(i, i + 1), rows)[0], whole), features)
+
+    def _map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        items = list(items)
+        if len(items) == 1 or self._table.n_rows * self._table.n_features < _THREADED_CELLS:
+            return list(map(function, items))
         with ThreadPoolExecutor(self._n_threads) as pool:
-            return [cuts for some in pool.map(cut_some, reads) for cuts in some]
+            return list(pool.map(function, items))

@@ -1,13 +1,16 @@
 """What a model is fitted to and scored against: checked, and padded as the kernels read it."""
 
+import zlib
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import abi, arrays
+from gpuboost.backend import Backend, Buffer, abi, arrays
 from gpuboost.data.numbers import as_numbers
+from gpuboost.data.shard import Shard
 from gpuboost.params import CLASS_LIMIT, LARGEST
 
 WEIGHT_RANGE = (1e-20, 1e20)  # of the largest weight
@@ -24,6 +27,11 @@ def pad(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
     result: NDArray[Any] = np.zeros((*values.shape[1:], padded(len(values))), dtype)
     result[..., : len(values)] = values.T
     return result
+
+
+def row_numbers(backend: Backend, shard: Shard) -> Buffer | None:
+    """What the kernels' `row_number` takes."""
+    return None if shard.is_whole else backend.upload(pad(shard.numbers(), np.int32))
 
 
 def require(good: NDArray[np.bool_], values: NDArray[Any], name: str, rule: str) -> None:
@@ -61,30 +69,43 @@ def read_labels(values: Any, n_rows: int, name: str = "y") -> NDArray[np.float64
     return result
 
 
-def check_weights(weights: NDArray[Any]) -> None:
+def check_weights(weights: NDArray[Any], are_all: bool = True) -> None:
+    """Unless they `are_all`, the largest may be another worker's."""
     good = np.isfinite(weights) & (weights >= 0)
     require(good, weights, "weight", "Weights must be finite and not negative")
-    low, high = WEIGHT_RANGE
-    if len(weights) and not low <= (largest := float(weights.max())) <= high:
+    (low, high), largest = WEIGHT_RANGE, float(weights.max(initial=0))
+    if largest > high or (are_all and len(weights) and largest < low):
         raise ValueError(
             f"The largest weight must be from {low:g} to {high:g}, but is {largest or 'zero'}."
         )
 
 
-def read_weights(values: Any, n_rows: int) -> NDArray[np.float32]:
+def read_weights(values: Any, n_rows: int, are_all: bool = True) -> NDArray[np.float32]:
     """None gives every row weight 1."""
     if values is None:
         return pad(np.broadcast_to(np.float32(1), n_rows), np.float32)
     weights = per_row(values, n_rows, "weight")
-    check_weights(weights)
+    check_weights(weights, are_all)
     return pad(weights, np.float32)
+
+
+class Extent(NamedTuple):
+    """Of the rows of all workers."""
+
+    n_present: int  # that have weight
+    lightest: float  # of those
+    heaviest: float
+    low: NDArray[np.float64]  # each column's least label in those
+    high: NDArray[np.float64]
+    least: float  # label in any row
+    most: float
 
 
 @dataclass(frozen=True)
 class Labelled:
     """All about the rows but their features. A row of weight 0 counts as absent."""
 
-    n_rows: int
+    shard: Shard
     labels: NDArray[np.float64]  # [stride], or [column][stride]; bounds alone leave no columns
     weights: NDArray[np.float32]  # [stride]; in a group, the group's weight or 0
     base_margin: NDArray[np.float64] | None = None  # [row][output]
@@ -92,6 +113,10 @@ class Labelled:
     upper: NDArray[np.float64] | None = None
     group_starts: NDArray[np.int32] | None = None  # [n_groups + 1]
     group_weights: NDArray[np.float32] | None = None  # [n_groups], whenever there are groups
+
+    @property
+    def n_rows(self) -> int:
+        return self.shard.n_rows
 
     @property
     def y(self) -> NDArray[np.float64]:
@@ -123,8 +148,36 @@ class Labelled:
         if self.n_columns > most:
             raise ValueError(f"{who} needs one label a row, but {name} has shape {self.y.shape}.")
 
+    @cached_property
+    def extent(self) -> Extent:
+        columns, is_present = np.atleast_2d(self.y.T), self.weights[: self.n_rows] > 0
+        rows = slice(self.n_rows) if is_present.all() else np.flatnonzero(is_present)
+        weights, present = self.weights[rows], columns[:, rows]
+        own = Extent(
+            len(weights),
+            float(weights.min(initial=np.inf)),
+            float(weights.max(initial=0)),
+            present.min(axis=1, initial=np.inf),
+            present.max(axis=1, initial=-np.inf),
+            columns.min(initial=np.inf),
+            columns.max(initial=-np.inf),
+        )
+        counts, lightest, heaviest, low, high, least, most = zip(
+            *self.shard.peers.gather(own), strict=True
+        )
+        ends = np.min(low, axis=0) + 0.0, np.max(high, axis=0) + 0.0  # -0.0 and 0.0 are alike
+        return Extent(sum(counts), min(lightest), max(heaviest), *ends, min(least), max(most))
+
     def label_range(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Of each column, over the rows that have weight."""
-        columns, counts = np.atleast_2d(self.labels), self.weights > 0
-        low = columns.min(axis=1, where=counts, initial=np.inf)
-        return low, columns.max(axis=1, where=counts, initial=-np.inf)
+        return self.extent.low, self.extent.high
+
+    def checksum(self) -> int:
+        """Of the labels, as one worker would hold them all."""
+        if self.shard.is_whole:
+            return zlib.crc32(self.labels.data)
+        n_rows, checksum = self.shard.n_all_rows, 0
+        padding = np.zeros(padded(n_rows) - n_rows)
+        for column in np.atleast_2d(self.labels):
+            checksum = zlib.crc32(padding.data, self.shard.checksum(column, checksum))
+        return checksum

@@ -19,6 +19,7 @@ from gpuboost.data.labels import (
     read_weights,
     require,
 )
+from gpuboost.data.shard import Shard
 from gpuboost.params import unknown
 
 FLOAT_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
@@ -95,6 +96,11 @@ class RowInfo:
     label_lower_bound: NDArray[np.float64] | None = None  # padded
     label_upper_bound: NDArray[np.float64] | None = None
     group_starts: NDArray[np.int32] | None = None
+    shared: Shard | None = None  # if these rows are one worker's
+
+    @property
+    def shard(self) -> Shard:
+        return self.shared or Shard.whole(self.n_rows)
 
     def updated(self, group: Any = None, qid: Any = None, **given: Any) -> "RowInfo":
         """With those of the groups and of FLOAT_FIELDS that aren't None. Empty ones are unset."""
@@ -123,14 +129,14 @@ class RowInfo:
 
     def _read_weight(self, values: Any) -> NDArray[np.float32]:
         if self.group_starts is None:
-            return read_weights(values, self.n_rows)[: self.n_rows]
+            return read_weights(values, self.n_rows, self.shard.is_whole)[: self.n_rows]
         weights, sizes = host_numbers(values, "weight"), np.diff(self.group_starts)
         if weights.shape not in (sizes.shape, (self.n_rows,)):
             raise ValueError(
                 f"weight must have one value for each of the {len(sizes):,} groups, "
                 f"but its shape is {weights.shape}."
             )
-        check_weights(weights)
+        check_weights(weights, self.shard.is_whole)
         if weights.shape != sizes.shape:
             by_row, weights = weights, weights[self.group_starts[:-1]]
             rule = "The rows of a group must have the same weight"
@@ -154,28 +160,42 @@ class RowInfo:
 
     def take(self, rows: NDArray[np.int64]) -> "RowInfo":
         """Of those rows. Each run of rows from one group becomes a group."""
-        known = {name: self.get(name) for name in FLOAT_FIELDS if getattr(self, name) is not None}
-        if (weights := self.row_weights()) is not None:
-            known["weight"] = weights
-        given = {name: values[rows] for name, values in known.items()}
+        given = {name: values[rows] for name, values in self._by_row().items()}
         if self.group_starts is not None:
             groups = self.group_starts.searchsorted(rows, "right")
             given["qid"] = np.cumsum(np.diff(groups, prepend=0) != 0)
         return RowInfo(len(rows)).updated(**given)
 
+    def gathered(self) -> "RowInfo":
+        """Of the rows of all workers."""
+        shard = self.shard
+        given = {name: shard.gather(values) for name, values in self._by_row().items()}
+        if self.group_starts is not None:
+            is_start = np.zeros(self.n_rows, bool)
+            is_start[self.group_starts[:-1]] = True
+            given["qid"] = shard.gather(is_start).cumsum()
+        return RowInfo(shard.n_all_rows).updated(**given)
+
+    def _by_row(self) -> dict[str, NDArray[Any]]:
+        known = {name: self.get(name) for name in FLOAT_FIELDS if getattr(self, name) is not None}
+        weights = self.row_weights()
+        return known if weights is None else known | {"weight": weights}
+
     def labelled(self, what: str) -> Labelled:
         """For training. `what` names the matrix in errors."""
         lower, upper, starts = self.label_lower_bound, self.label_upper_bound, self.group_starts
-        if self.n_rows == 0 or (self.label is None and lower is None and upper is None):
-            raise ValueError(f"{what} has no {'labels' if self.n_rows else 'rows'}.")
+        shard = self.shard
+        if shard.n_all_rows == 0 or (self.label is None and lower is None and upper is None):
+            raise ValueError(f"{what} has no {'labels' if shard.n_all_rows else 'rows'}.")
         if (lower is None) != (upper is None):
             raise ValueError(f"{what} needs both label_lower_bound and label_upper_bound.")
         labels = np.empty((0, padded(self.n_rows))) if self.label is None else self.label
-        weights = read_weights(self.row_weights(), self.n_rows)
-        group_weights = None if starts is None else weights[starts[:-1]]
-        return Labelled(
-            self.n_rows, labels, weights, self.base_margin, lower, upper, starts, group_weights
-        )
+        weights = read_weights(self.row_weights(), self.n_rows, shard.is_whole)
+        by_group = None if starts is None else weights[starts[:-1]]
+        data = Labelled(shard, labels, weights, self.base_margin, lower, upper, starts, by_group)
+        if not shard.is_whole:  # asking now also spares later checks a wait for the peers
+            check_weights(np.array([data.extent.heaviest]))
+        return data
 
 
 def _is_empty(values: Any) -> bool:
@@ -237,5 +257,12 @@ class RowAccessors(ABC):
         """For prediction: [row][output]."""
         return self._info.base_margin
 
+    @property
+    def shard(self) -> Shard:
+        return self._info.shard
+
     def labelled(self, what: str) -> Labelled:
         return self._info.labelled(what)
+
+    def labelled_on_all_workers(self) -> Labelled:
+        return self._info.gathered().labelled("The data")

@@ -156,6 +156,10 @@ class Table:
         """A column of nulls suits any feature."""
         return bool(np.isnan(self.columns(slice(feature, feature + 1), slice(None))).all())
 
+    def parts(self) -> Iterator[tuple[int, "Table"]]:
+        """Yields (first row, a table in memory). Each call is one pass over the rows."""
+        yield 0, self
+
     def chunks(self, rows_each: int) -> Iterator[tuple[int, Any]]:
         """Yields (first row, values), on the table's own device."""
         for start in range(0, self.n_rows, rows_each):

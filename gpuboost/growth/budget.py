@@ -9,6 +9,7 @@ from typing import Any
 
 from gpuboost.backend import Backend, abi
 from gpuboost.data.bins import Bins
+from gpuboost.data.shard import Shard
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.params import DEPTH_LIMIT
 
@@ -27,9 +28,10 @@ class Level:
     built: int  # the same, with sibling subtraction
 
 
-def _level(depth: int, n_rows: int, max_splits: int) -> Level:
+def _level(depth: int, n_rows: int, max_splits: int, is_partial: bool) -> Level:
     small_node = abi.constants()["kSmallNode"]
-    small_rows = small_node if n_rows >> depth <= _SMALL_NODES_FROM * small_node else 0
+    has_small = not is_partial and n_rows >> depth <= _SMALL_NODES_FROM * small_node
+    small_rows = small_node if has_small else 0
     branches = min(2**depth, n_rows, max_splits + 1)
     large = min(branches, n_rows // (small_rows + 1))
     return Level(branches, small_rows, large, min(large, max(1, branches // 2)))
@@ -49,12 +51,14 @@ class Budget:
         n_trees: int,
         tree_bytes: int,
         params: Mapping[str, Any],
+        shard: Shard,
     ) -> None:
-        self.max_splits: int = min(params["max_leaves"] or bins.n_rows, bins.n_rows) - 1
+        n_rows, self.is_partial = shard.n_all_rows, not shard.is_whole
+        self.max_splits: int = min(params["max_leaves"] or n_rows, n_rows) - 1
         depth = max(1, min(params["max_depth"] or DEPTH_LIMIT, self.max_splits))
-        self.levels = [_level(level, bins.n_rows, self.max_splits) for level in range(depth)]
+        self.levels = [_level(i, n_rows, self.max_splits, self.is_partial) for i in range(depth)]
         splits = sum(level.branches for level in self.levels)  # with those that max_leaves cuts
-        self.limits_leaves = 0 < params["max_leaves"] <= min(2**depth, bins.n_rows) - 1
+        self.limits_leaves = 0 < params["max_leaves"] <= min(2**depth, n_rows) - 1
         self.tree_nodes = 1 + 2 * (splits if self.limits_leaves else min(splits, self.max_splits))
         self.piece_bins = lists.most_bins
         self.piece_cells = self.piece_bins * 2 * abi.constants()["kGroup"]
@@ -67,9 +71,10 @@ class Budget:
             _BATCH_ROWS // bins.stride,
             _BATCH_CELLS // (bins.stride * len(bins.columns)),
         )
-        self.batch_trees = max(1, min(n_trees, *room))
-        wanted = self.batch_trees * tree_pieces
-        self.pool_pieces = max(1, min(wanted, backend.pool_bytes // piece_bytes))
+        own = min(n_trees, *room), backend.pool_bytes // piece_bytes
+        most_trees, most_pieces = map(min, zip(*shard.peers.gather(own), strict=True))
+        self.batch_trees: int = max(1, most_trees)
+        self.pool_pieces: int = max(1, min(self.batch_trees * tree_pieces, most_pieces))
 
     def _pieces_through(self, depth: int) -> int:
         return self._n_groups * sum(level.built for level in self.levels[: depth + 1])

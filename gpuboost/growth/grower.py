@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.backend import Backend, Buffer, Launch, Step, abi
 from gpuboost.data.bins import Bins, copy_launch
+from gpuboost.data.labels import row_numbers
+from gpuboost.data.shard import Shard
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.growth.budget import Budget
+from gpuboost.growth.exchange import Exchange
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.growth.regrown import Regrown
 from gpuboost.growth.sampling import RowDraws, State, feature_counts
@@ -34,8 +37,9 @@ class Grower:
     """
 
     def __init__(
-        self, backend: Backend, bins: Bins, n_outputs: int, params: Mapping[str, Any]
+        self, backend: Backend, bins: Bins, n_outputs: int, params: Mapping[str, Any], shard: Shard
     ) -> None:
+        self._peers = shard.peers
         self._backend, self._bins, self._n_outputs = backend, bins, n_outputs
         n_trees = n_outputs * params["num_parallel_tree"]
         bin_values, is_sorted, method = None, None, "kHist"
@@ -49,7 +53,7 @@ class Grower:
         sorted_columns = np.flatnonzero(columns["has_histogram"] == 0)
         n_slots = min(counts["per_tree"], len(sorted_columns))
         tree_bytes = lists.tree_bytes + sorted_search.tree_bytes(bins, n_slots)
-        budget = self._budget = Budget(backend, bins, lists, n_trees, tree_bytes, params)
+        budget = self._budget = Budget(backend, bins, lists, n_trees, tree_bytes, params, shard)
         batch = budget.batch_trees
         self.store = NodeStore(
             backend, bins.columns, n_trees, budget.tree_nodes, has_sets, has_values
@@ -65,7 +69,9 @@ class Grower:
         jobs = batch * max(level.built_alone for level in budget.levels)
         candidates = branches + 2 * jobs * lists.n_groups
         set_words, queued = abi.constants()["kSetWords"], 3 * budget.max_splits + 2
-        self._sorted = None
+        self._sorted = self._exchange = None
+        if not shard.is_whole:
+            self._exchange = Exchange(backend, shard.peers, lists.listed_bins(), budget.pool_pieces)
         if n_slots:
             self._sorted = sorted_search.SortedSearch(
                 backend, bins, params, sorted_columns, n_slots, batch, branches
@@ -90,6 +96,9 @@ class Grower:
             "nodes": self.store.nodes,
             "forest": self.store.forest,
             "counters": self.store.counters,
+            "row_numbers": row_numbers(backend, shard),
+            "n_all_rows": shard.n_all_rows,
+            "is_partial": budget.is_partial,
             "method": abi.constants()[method],
             "pool_pieces": budget.pool_pieces,
             "piece_bins": budget.piece_bins,
@@ -100,7 +109,7 @@ class Grower:
         trees, each = self._trees, eta / (self._trees.size // self._n_outputs)
         self._backend.run(self._backend.launch("set_eta", 1, trees=trees, n=trees.size, eta=each))
 
-    def grow(self) -> Iterator[Launch]:
+    def grow(self) -> Iterator[Step]:
         backend, size = self._backend, self._budget.batch_trees
         n_trees, made = self._trees.size, {}
         # There may be thousands of parallel trees. So that their batches can share one list of
@@ -123,21 +132,21 @@ class Grower:
         """Grows just this tree of the round, with eta = 1. It is the same as among the others."""
         self.set_learning_rate(self._trees.size // self._n_outputs)
         state = self._state_of(self._draws.pairs(tree), self._trees[tree:][:1], self._roots)
-        self._backend.run(*self._batch(state))
+        self._backend.run_steps(list(self._batch(state)))
         return Regrown(self._backend, self._bins, state, self.store)
 
     def _state_of(self, gh: Buffer, trees: Buffer, roots: Buffer) -> State:
         own = {"gh": gh, "trees": trees, "roots": roots, "n_trees": trees.size}
         return abi.Packed("Grower", self._state | own)
 
-    def _batch(self, state: State) -> Iterator[Launch]:
-        yield from self._draws.launches(state)
+    def _batch(self, state: State) -> Iterator[Step]:
+        yield from self._draws.steps(state, self._peers)
         yield from self._quantise(state, state["n_trees"])
         yield from self._lists.launches(self._backend, state)
         for depth in range(len(self._budget.levels)):
             yield from self._level(state, state["n_trees"], depth)
 
-    def _quantise(self, state: State, n_trees: int) -> Iterator[Launch]:
+    def _quantise(self, state: State, n_trees: int) -> Iterator[Step]:
         backend, stride, exponents = self._backend, self._bins.stride, self._exponents
         yield backend.launch_on_rows(
             "count_exponents",
@@ -147,10 +156,12 @@ class Grower:
             n_trees=n_trees,
             exponents=exponents,
         )
+        yield from self._peers.reducing(backend, exponents)
         yield backend.launch("choose_scales", n_trees, s=state, exponents=exponents)
         yield backend.launch_on_rows("quantise", n_trees * stride, s=state)
+        yield from self._peers.reducing(backend, state["trees"], ("g", "h"))
 
-    def _level(self, state: State, n_trees: int, depth: int) -> Iterator[Launch]:
+    def _level(self, state: State, n_trees: int, depth: int) -> Iterator[Step]:
         backend, budget = self._backend, self._budget
         level, n_rows = budget.levels[depth], n_trees * self._bins.n_rows
         if depth:
@@ -164,6 +175,8 @@ class Grower:
             )
             yield replace(backend.launch("clear_histograms", 1, **this_pass), blocks=build.blocks)
             yield build
+            if self._exchange:
+                yield self._exchange.step(state, index)
             yield backend.launch("evaluate_histograms", 2 * pieces, **this_pass)
         if level.small_rows and self._lists.n_groups:
             yield backend.launch("evaluate_rows", n_trees * level.branches, s=state, level=depth)

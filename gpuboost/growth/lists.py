@@ -41,6 +41,12 @@ class ColumnLists:
         self._list_bytes = self.n_groups * bins.stride * abi.constants()["kGroup"] << self._is_wide
         self.tree_bytes = self._is_per_tree * self._list_bytes
 
+    def listed_bins(self) -> NDArray[np.integer]:
+        """The most bins that each place of a list can have."""
+        if self._is_per_tree:
+            return np.full(self._n_columns, self.most_bins)
+        return self._run_bins[self._columns]
+
     def allocate(self, backend: Backend, batch: int) -> dict[str, Any]:
         n_lists, group = batch if self._is_per_tree else 1, abi.constants()["kGroup"]
         columns = np.full((n_lists * self.n_groups, group), -1, np.int32)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.backend import Backend, Buffer, Step, abi
+from gpuboost.backend.peers import Peers
 
 State = dict[str, Any]  # the kernels' Grower
 
@@ -37,11 +38,12 @@ class RowDraws:
     def pairs(self, first_tree: int) -> Buffer:
         return self._own or self._real[first_tree * self._stride :]
 
-    def launches(self, state: State) -> Iterator[Launch]:
+    def steps(self, state: State, peers: Peers) -> Iterator[Step]:
         backend, n_trees, counts = self._backend, state["n_trees"], self._counts
         n_rows, common = n_trees * self._stride, {"s": state, "real": self._real}
         if counts:
             yield backend.launch_on_rows("count_sizes", n_rows, counts=counts, **common)
+            yield from peers.reducing(backend, counts)
             yield backend.launch(
                 "choose_sure_sizes", n_trees, s=state, share=self._share, counts=counts
             )

@@ -23,7 +23,7 @@ _SORTED_AT_ONCE = 2**22  # values, or one column
 _SORTER_BYTES = 24  # for each value
 
 
-def is_needed(params: Mapping[str, Any], objective: Objective) -> bool:
+def is_needed(params: Mapping[str, Any], objective: Objective | None) -> bool:
     """Squared error's h never changes, so its approx needs only one set of quantiles: hist's."""
     if params["tree_method"] == "approx" and objective is find_objective("reg:squarederror"):
         return False

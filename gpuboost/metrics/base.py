@@ -23,6 +23,10 @@ class Metric(ABC):
         """The variant that is named by this metric's name and then `text`, such as "@10-"."""
         raise ValueError(f'The metric "{self.name}" takes no argument, but is given "{text}".')
 
+    def adds_up(self, data: Labelled) -> bool:
+        """Whether workers can each score their own rows. If not, the scorer is given all rows."""
+        return False
+
     @abstractmethod
     def suits(self, objective: Objective) -> bool: ...
 

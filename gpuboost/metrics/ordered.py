@@ -3,11 +3,12 @@
 import re
 import warnings
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.backend.peers import ALONE, Peers
 from gpuboost.data import domains
 from gpuboost.data.labels import Labelled
 from gpuboost.metrics.base import Metric, Scorer
@@ -21,6 +22,11 @@ GRADE_LIMIT = 256  # different labels, for AUC within queries; each costs a pass
 _LEFT_OUT = -1.0
 
 
+def _quotients(totals: list[Any], peers: Peers, undefined: float = 0.0) -> list[float]:
+    """From each round's (a, b). Those of several workers add up exactly."""
+    return [a / b if b else undefined for a, b in np.sum(peers.gather(totals), axis=0).tolist()]
+
+
 def _quotient(
     backend: Backend,
     steps: list[Launch],
@@ -28,13 +34,14 @@ def _quotient(
     counters: Buffer,
     places: int,
     undefined: float = 0.0,
+    peers: Peers = ALONE,
 ) -> Scorer:
     totals = backend.empty(places, "Subtotal")
     keep = backend.launch("keep_total", 1, scan=scan.struct, totals=totals, counters=counters)
 
     def collect(n_rounds: int) -> list[float]:
-        found = backend.download(totals[:n_rounds]).tolist()
-        return [a / b if b else undefined for a, b, *_ in found]
+        found = backend.download(totals[:n_rounds])[["a", "b"]]
+        return _quotients(found.tolist(), peers, undefined)
 
     return Scorer([*steps, keep], collect)
 
@@ -62,6 +69,9 @@ class TopRanks(Metric):
     def suits(self, objective: Objective) -> bool:
         return not objective.is_multiclass
 
+    def adds_up(self, data: Labelled) -> bool:
+        return data.group_starts is not None
+
     def check_labels(self, data: Labelled, name: str, exp_gain: bool = False) -> None:
         check_relevance(data, name, f'eval_metric="{self.name}"', self.kind, exp_gain)
 
@@ -75,7 +85,10 @@ class TopRanks(Metric):
         follows_pairs = self.name == "ndcg" and not params["eval_metric"]  # as in XGBoost
         is_uncut = follows_pairs and params["lambdarank_pair_method"] == "mean"
         top = self.top or (ALL_ROWS if is_uncut else DEFAULT_TOP)
-        queries = Queries(backend, data)
+        queries, peers = Queries(backend, data), data.shard.peers
+        _, weight = queries.totals()
+        if not queries.count:  # on this worker
+            return Scorer([], lambda n_rounds: _quotients([(0, 0)] * n_rounds, peers))
         measure = Measure(queries, self.kind, gains_of(data, self.kind, exp_gain))
         order, parts = queries.new_order(), backend.empty(queries.count, "double")
         mean = Scan(backend, queries.count)
@@ -88,9 +101,10 @@ class TopRanks(Metric):
                 wholes=measure.ideals(top),
                 weights=backend.upload(queries.weights),
                 if_empty=self.if_none_relevant,
+                bound=weight,
             ),
         ]
-        return _quotient(backend, steps, mean, counters, places)
+        return _quotient(backend, steps, mean, counters, places, peers=peers)
 
 
 def _require_one_output(metric: Metric, targets: Targets) -> None:
@@ -201,7 +215,7 @@ class Area(Metric):
                 ),
             ]
         steps += mean.of(
-            "scan_ratios", parts=parts, wholes=wholes, weights=weights, if_empty=_LEFT_OUT
+            "scan_ratios", parts=parts, wholes=wholes, weights=weights, if_empty=_LEFT_OUT, bound=0
         )
         return _quotient(backend, steps, mean, counters, places, self.undefined)
 

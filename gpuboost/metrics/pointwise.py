@@ -32,6 +32,9 @@ class Mean(Metric):
         value = parameters.check(f'What follows "{self.name}@"', text[1:], self.arguments)
         return replace(self, name=self.name + text, parameter=value)
 
+    def adds_up(self, data: Labelled) -> bool:
+        return True
+
     def suits(self, objective: Objective) -> bool:
         return self.is_multiclass == objective.is_multiclass
 
@@ -54,18 +57,22 @@ class Mean(Metric):
         )
         steps = targets.tally(
             "tally_terms",
+            tallies,
+            [""],
             formula=self.formula(targets, params),
             link=abi.constants()[link],
             tallies=tallies,
             counters=counters,
         )
+        add_up = targets.adding_up(tallies, [""])
 
         def collect(n_rounds: int) -> list[float]:
+            backend.run_steps(add_up)
             sums = map(total, backend.download(tallies[:n_rounds]))
             backend.clear(tallies)
             return [self.from_mean(each / targets.total_weight) for each in sums]
 
-        return Scorer([*steps], collect)
+        return Scorer(steps, collect)
 
 
 class Pinball(Mean):

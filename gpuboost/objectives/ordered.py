@@ -1,6 +1,5 @@
 """The objectives whose gradients depend on the order of rows: ranking, and Cox's."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Buffer, Step, abi
-from gpuboost.data.labels import Labelled
+from gpuboost.data.labels import Labelled, row_numbers
 from gpuboost.objectives.base import Objective, Params, given_base
 from gpuboost.queries import (
     ALL_ROWS,
@@ -61,7 +60,7 @@ class LambdaMart(Ordered):
     def defaults(self, data: Labelled, params: Params) -> dict[str, Any]:
         # Query weights are scaled to a mean of 1, so these two must not shrink with them.
         found = {name: params[name] for name in ("min_child_weight", "reg_lambda")}
-        if self.kind == "kPairCount" and not are_grades(data.y).all():
+        if self.kind == "kPairCount" and not all(data.shard.peers.gather(are_grades(data.y).all())):
             found["ndcg_exp_gain"] = False  # for its metric
         return found
 
@@ -70,12 +69,19 @@ class LambdaMart(Ordered):
 
     def check_labels(self, data: Labelled, params: Params, name: str) -> None:
         check_relevance(data, name, f'objective="{self.name}"', self.kind, params["ndcg_exp_gain"])
+        if data.group_starts is None and not data.shard.is_whole:
+            raise ValueError(
+                f'objective="{self.name}" needs qid beside {name}, to share queries among workers.'
+            )
 
     def gradients(
         self, targets: Targets, params: Params, gh: Buffer, counters: Buffer
     ) -> list[Step]:
         backend, n_pairs, by_top = targets.backend, _n_pairs(params), _pairs_top_rows(params)
-        queries = Queries(backend, targets.data)
+        data, queries = targets.data, Queries(backend, targets.data)
+        present, (n_queries, weight) = data.shard.only(data.weights > 0), queries.totals()
+        if not queries.count:  # on this worker
+            return [_clear_absent_rows(targets, 0, gh)]
         gains = gains_of(targets.data, self.kind, params["ndcg_exp_gain"])
         scales = self._scales(queries, gains, params)
         measure = Measure(queries, self.kind, gains)
@@ -120,11 +126,12 @@ class LambdaMart(Ordered):
                 ties=queries.ties(measure.gains, measure.ideal_order),
                 places=places,
                 seed=params["random_state"] % 2**64,
+                row_numbers=row_numbers(backend, present),
                 counters=counters,
             ),
         ]
 
-        weights, sizes = queries.weights * (queries.count / math.fsum(queries.weights)), NO_SCAN
+        weights, sizes = queries.weights * (n_queries / weight), NO_SCAN
         if params["lambdarank_normalization"] and by_top:
             steps += measure.hits.of("scan_pair_sizes", s=s)  # the hits have served their turn
             sizes = measure.hits.struct
@@ -149,7 +156,7 @@ class LambdaMart(Ordered):
             )
         change: Any = _MOST_PRECISION_CHANGE
         if self.kind == "kDiscountedGain":
-            change = np.maximum.reduceat(gains[queries.rows], queries.starts[:-1])
+            change = queries.largest(gains)
         _, bits = np.frexp(sizes * (1 if by_top else n_pairs) * change)
         return np.asarray(np.ldexp(1.0, np.minimum(_SUM_BITS - bits, 1000)))
 

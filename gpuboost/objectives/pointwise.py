@@ -80,9 +80,9 @@ class Pointwise(Objective):
 
 def _require_size(data: Labelled) -> None:
     """Gradients have the size of the labels times the weights, and must not vanish in float32."""
-    if 0 < (size := max(-data.y.min(), data.y.max())) < 1 / LARGEST:
+    if 0 < (size := max(-data.extent.least, data.extent.most)) < 1 / LARGEST:
         raise ValueError(f"Labels of size {size:g} are too small to fit. Multiply them.")
-    if size > 0 and size * (weight := float(data.weights.max())) < 1 / LARGEST:
+    if size > 0 and size * (weight := data.extent.heaviest) < 1 / LARGEST:
         raise ValueError(
             f"Labels of size {size:g} with weights of at most {weight:g} are too small to fit. "
             "Multiply either."
@@ -140,7 +140,7 @@ class Softmax(Pointwise):
         return n_classes
 
     def count_outputs(self, data: Labelled, params: Params) -> int:
-        seen = data.n_columns if data.n_columns > 1 else data.y.max(initial=1) + 1
+        seen = data.n_columns if data.n_columns > 1 else max(data.extent.most, 1) + 1
         return self.fixed_outputs(params) or int(min(seen, CLASS_LIMIT))
 
     def check_labels(self, data: Labelled, params: Params, name: str) -> None:

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Buffer, Launch
+from gpuboost.backend import Buffer, Step
+from gpuboost.data.cuts import Sample
 from gpuboost.objectives import starts
 from gpuboost.tallies import Formula, Targets, formula
 
@@ -25,8 +26,7 @@ def factors(targets: Targets, loss: Formula, typical_h: TypicalH | None) -> Floa
     """What multiplies g and h. Large weights, such as the exposures of rates, count towards h."""
     if typical_h is None:
         return np.ones(targets.n_outputs)
-    mean_weight = targets.total_weight / np.count_nonzero(targets.data.weights)
-    h = typical_h(targets, loss) * max(mean_weight, 1)
+    h = typical_h(targets, loss) * max(targets.mean_weight, 1)
     return np.asarray(LEAST_TYPICAL_H / h.clip(1e-300, LEAST_TYPICAL_H))
 
 
@@ -46,8 +46,8 @@ def of_amounts(targets: Targets, loss: Formula) -> Floats:
     return np.array([starts.exp(each) for each in exponents])
 
 
-def spreads(targets: Targets) -> tuple[Buffer, list[Launch]]:
-    """The typical size of each output's residuals, and the launches that find it."""
+def spreads(targets: Targets) -> tuple[Buffer, list[Step]]:
+    """The typical size of each output's residuals, and the steps that find it."""
     targets = _with_capped_weights(targets)
     backend, n_outputs = targets.backend, targets.n_outputs
     tallies, found = backend.zeros(n_outputs, "Tally"), backend.empty(n_outputs, "double")
@@ -65,8 +65,8 @@ def spreads(targets: Targets) -> tuple[Buffer, list[Launch]]:
 def _with_capped_weights(targets: Targets) -> Targets:
     """A row that outweighs the rest is fitted first, and would shrink every step to nothing."""
     data = targets.data
-    present = data.weights[data.weights > 0]
-    if present.max() <= _HEAVIEST * present.min():
+    if data.extent.heaviest <= _HEAVIEST * data.extent.lightest:
         return targets
-    capped = replace(data, weights=np.minimum(data.weights, _HEAVIEST * float(np.median(present))))
+    median = Sample(data.shard, data.weights[: data.n_rows]).median_weight
+    capped = replace(data, weights=np.minimum(data.weights, _HEAVIEST * median))
     return Targets(targets.backend, capped, targets.n_outputs, targets.margins)

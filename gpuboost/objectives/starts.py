@@ -78,9 +78,11 @@ def likeliest_log_time(targets: Targets, loss: Formula) -> Margins:
     data, scale = targets.data, loss["parameter"]
     times = np.array(data.bounds())
     known = (times > 0) & (times < np.inf) & (data.weights > 0)
-    if not known.any():
+    own = times.min(where=known, initial=np.inf), times.max(where=known, initial=0)
+    firsts, lasts = zip(*data.shard.peers.gather(own), strict=True)
+    if not any(lasts):
         return np.zeros(1)
-    low, high = logs([times.min(where=known, initial=np.inf), times.max(where=known, initial=0)])
+    low, high = logs([min(firsts), max(lasts)])
     for _ in range(20):
         if high - low <= scale / 4:
             break

@@ -2,5 +2,6 @@
 
 from gpuboost.training.cross_validation import cv
 from gpuboost.training.loop import train
+from gpuboost.training.plan import refuse_unshared
 
-__all__ = ["cv", "train"]
+__all__ = ["cv", "refuse_unshared", "train"]

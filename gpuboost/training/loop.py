@@ -57,14 +57,16 @@ def train(
         evals_result.clear()
         evals_result.update(history.log)
 
+    peers = training.data.shard.peers
+    shows_bar = verbose_eval if peers.size == 1 else False  # its score needs every worker
     with (
-        rounds.progress_bar(n_rounds, chosen, verbose_eval, watchers, bool(history.log)) as bar,
+        rounds.progress_bar(n_rounds, chosen, shows_bar, watchers, bool(history.log)) as bar,
         open_backend(chosen["device"], chosen["n_jobs"], dtrain.table.device) as backend,
     ):
         model = plan.start(backend, plan.bin(backend), history)
         if earlier is not None:
             continuing.resume(model, earlier)
-        result: Booster = rounds.run(model, watchers, bar)
+        result: Booster = rounds.run(model, watchers, bar, peers)
     return result.copy() if isinstance(result, GrowingBooster) else result
 
 

@@ -1,6 +1,5 @@
 """One fit's data, parameters and losses: checked before any long work, then set up on a device."""
 
-import zlib
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
@@ -21,7 +20,8 @@ from gpuboost.growth import constraints, sorted_search
 from gpuboost.history import History
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix, agree
-from gpuboost.metrics import find_metrics
+from gpuboost.metrics import Metric, find_metrics
+from gpuboost.metrics.gathered import Gathered
 from gpuboost.objectives import Objective, find_objective
 from gpuboost.training import continuing
 from gpuboost.training.growing import GrowingBooster
@@ -72,6 +72,8 @@ class Plan:
         given["objective"] = objective.name
         self._given = objective.defaults(train.data, parameters.with_defaults(given)) | given
         self.params = chosen = parameters.with_defaults(self._given)
+        if not train.data.shard.is_whole:
+            _require_shareable(chosen, objective)
 
         own = None if chosen["eval_metric"] else custom.own_metric(obj)
         if own is None or chosen["disable_default_eval_metric"]:
@@ -122,7 +124,7 @@ class Plan:
         )
 
     def _subject(self) -> str:
-        sets = [f"{name}:{zlib.crc32(part.data.labels.data)}" for name, part in self._evals.items()]
+        sets = [f"{name}:{part.data.checksum()}" for name, part in self._evals.items()]
         return " ".join([*sets, *(each.name for each in self._metrics + self._custom_metrics[:1])])
 
     def bin(self, backend: Backend) -> Bins:
@@ -148,7 +150,7 @@ class Plan:
             (bins, train.data),
             [(binned[part.matrix], part.data) for part in self._evals.values()],
             self.objective,
-            [self._metrics + self._custom_metrics[i : i + 1] for i in range(len(self._evals))],
+            [self._metrics_of(*each) for each in enumerate(self._evals.values())],
             None if earlier is None else earlier.base_margins,
         )
         if earlier is not None:
@@ -158,9 +160,19 @@ class Plan:
             boosting.store.start_at(earlier.n_rounds)
         return boosting
 
+    def _metrics_of(self, index: int, part: Part) -> list[Metric]:
+        metrics, data = self._metrics + self._custom_metrics[index : index + 1], part.data
+        if data.shard.is_whole or all(each.adds_up(data) for each in metrics):
+            return metrics
+        every = part.matrix.labelled_on_all_workers()
+        return [each if each.adds_up(data) else Gathered(each, every) for each in metrics]
+
     def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
         train, earlier, schema = self._train, self._earlier, self._schema
         boosting = self.boosting(backend, bins)
+        sparse = train.data.shard.peers.gather(
+            self._matched[train.matrix].table.with_absent_zeros()
+        )
         model = Model(
             {name: boosting.params[name] for name in parameters.IN_MODEL},
             schema.n_features,
@@ -173,7 +185,7 @@ class Plan:
             times=dict(schema.times or {}),
             absent_is_missing=schema.absent_is_missing,
             crowded=bins.crowded,
-            sparse=self._matched[train.matrix].table.with_absent_zeros(),
+            sparse=frozenset().union(*sparse),
         )
         if earlier is not None:
             model = continuing.model_for(earlier, model)
@@ -185,6 +197,25 @@ def _choose_objective(given: Mapping[str, Any], obj: Function | None, train: Par
     if obj is None:
         return find_objective(given.get("objective", parameters.BY_NAME["objective"].default))
     return custom.custom_objective(obj, custom.named_objective(given), train.matrix, train.rows)
+
+
+def refuse_unshared(params: GivenParams, obj: Function | None = None) -> None:
+    """Raises if the workers of a fit could not share its rows."""
+    chosen = parameters.with_defaults(parameters.parse(params))
+    _require_shareable(chosen, None if obj else find_objective(chosen["objective"]))
+
+
+def _require_shareable(params: Mapping[str, Any], objective: Objective | None) -> None:
+    if sorted_search.is_needed(params, objective):
+        raise ValueError(
+            f'tree_method="{params["tree_method"]}" sorts all rows, so it needs them on one '
+            'worker. Use "hist".'
+        )
+    if objective is find_objective("survival:cox"):
+        raise ValueError(
+            'objective="survival:cox" sorts all rows by time, so it needs them on one worker. '
+            'Use "survival:aft".'
+        )
 
 
 def whole(matrix: Any, what: str = "The training data") -> Part:

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from gpuboost import params as parameters
+from gpuboost.backend.peers import ALONE, Peers
 from gpuboost.booster import Booster
 from gpuboost.history import mean_of
 from gpuboost.training.callbacks.base import TrainingCallback
@@ -67,9 +68,11 @@ def _is_built_in(each: object) -> bool:
     return type(each) in _BUILT_IN
 
 
-def run(model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar) -> Any:
+def run(
+    model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar, peers: Peers = ALONE
+) -> Any:
     """Trains the model up to its history's `end_round`, and returns what the callbacks leave."""
-    loop = _Loop(model, callbacks, bar)
+    loop = _Loop(model, callbacks, bar, peers)
     checkpoints = [each for each in callbacks if isinstance(each, TrainingCheckPoint)]
     for each in callbacks:
         if each.before_training(model) is not model:
@@ -103,32 +106,37 @@ def _rescue(booster: Booster, error: BaseException, checkpoints: list[TrainingCh
 
 
 class _Loop:
-    def __init__(self, model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar) -> None:
-        self._model, self._callbacks, self._bar = model, callbacks, bar
+    """Workers grow the same batches, and all stop if a callback stops any of them."""
+
+    def __init__(
+        self, model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar, peers: Peers
+    ) -> None:
+        self._model, self._callbacks, self._bar, self._peers = model, callbacks, bar, peers
         self._history = model.history
         self.last_whole_round = model.mark()
 
     def boost(self) -> None:
         model, history, callbacks = self._model, self._history, self._callbacks
         most = model.most_rounds_at_once() if all(map(_is_built_in, callbacks)) else 1
-        first, size, goes_on = history.n_rounds, 1, True
-        while goes_on and (left := history.end_round - history.n_rounds):
-            if (size := min(size, left, most)) > 1:
-                size = int(max(1, min([size, *(each._rounds_ahead(model) for each in callbacks)])))
+        first, size = history.n_rounds, min(1, history.end_round - history.n_rounds)
+        while size := min(self._peers.gather(size)):
             started = time.monotonic()
             goes_on = self._batch(size)
             size = max(1, int(size * BATCH_SECONDS / max(time.monotonic() - started, 1e-6)))
             self._bar.update(history.n_rounds - first, self._scores_to_show)
+            if (size := min(size, most, history.end_round - history.n_rounds) * goes_on) > 1:
+                size = int(max(1, min([size, *(each._rounds_ahead(model) for each in callbacks)])))
 
     def _batch(self, size: int) -> bool:
         """Returns whether to go on. Every callback hears of a round, even if one stops at it."""
         model, history, callbacks = self._model, self._history, self._callbacks
         epochs, rates, stops = range(history.n_epochs, history.n_epochs + size), [], False
         for epoch in epochs:
-            for each in callbacks:
-                if each.before_iteration(model, epoch, history.log):
-                    return False
+            if any(each.before_iteration(model, epoch, history.log) for each in callbacks):
+                break
             rates.append(model.learning_rate)
+        if any(self._peers.gather(len(rates) < size)):
+            return False
         for epoch, scores in zip(epochs, model.grow(rates), strict=True):
             history.add(scores)
             for each in callbacks:

@@ -115,7 +115,7 @@ KERNEL(pair_top_rows, 32, Lambdas s) {
 
 // Pairs each row with n_pairs random rows of another label. `ideal` is the order by label.
 KERNEL(pair_at_random, 32, Lambdas s, const int* ideal, const Ties* ties, const int* places, u64 seed,
-       const Counters* counters) {
+       const int* row_numbers, const Counters* counters) {
   const u64 round_key = mix(mix(seed, 0x7061697273), counters->first_round + counters->round);  // "pairs"
   for_each_query_tile(s.queries, [&](Query query, int begin, int end) {
     const Pairing pairing(s, query);
@@ -124,7 +124,7 @@ KERNEL(pair_at_random, 32, Lambdas s, const int* ideal, const Ties* ties, const 
       const int n_same = same.last - same.first + 1, n_others = query.end - query.begin - n_same;
       const int own = places[ideal[i]];
       for (int draw = 0; n_others && draw < s.n_pairs; ++draw) {
-        const int drawn = query.begin + below(mix(mix(round_key, i), draw), n_others);
+        const int drawn = query.begin + below(mix(mix(round_key, row_number(row_numbers, i)), draw), n_others);
         const int other = places[ideal[drawn < same.first ? drawn : drawn + n_same]];
         PairSums sums{};
         pairing.add(sums, row_at(s, own), row_at(s, other));
@@ -135,9 +135,12 @@ KERNEL(pair_at_random, 32, Lambdas s, const int* ideal, const Ties* ties, const 
   });
 }
 
+// A top row's sum is below 2^61, and each pair counts twice.
 KERNEL(scan_pair_sizes, 256, Scan scan, Lambdas s) {
   scan_chunks(scan, [&](int place) {
-    return Subtotal{(double)s.sums[3LL * place + 2], 0, 0, place == query_at(s.queries, place).begin};
+    const Query query = query_at(s.queries, place);
+    const double bound = 0x1p62 * lesser(s.n_pairs, query.end - query.begin);
+    return Subtotal{exactly_summable(s.sums[3LL * place + 2], bound), 0, 0, place == query.begin};
   });
 }
 

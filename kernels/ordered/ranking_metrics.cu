@@ -12,13 +12,15 @@ KERNEL(list_discounts, 256, int measure, double* discounts, int count) {
 }
 
 // a sums gain * discount over a query's top rows, and b the gain over all.
-// With `hits`, a scan that this kernel made, each term of a is also multiplied by its b.
+// With `hits`, a scan that this kernel made, each term of a is also multiplied by its b. No query's a passes its bound.
 KERNEL(scan_gains, 256, Scan scan, Queries q, const int* order, const double* gains, const double* discounts, int top,
-       Scan hits) {
+       const double* bounds, Scan hits) {
   scan_chunks(scan, [&](int place) {
-    const int rank = place - query_at(q, place).begin;
-    const double gain = gains[order[place]], term = rank < top ? gain * discounts[rank] : 0;
-    return Subtotal{hits.length ? term * sum_through(hits, place).b : term, gain, 0, rank == 0};
+    const Query query = query_at(q, place);
+    const int rank = place - query.begin;
+    const double gain = gains[order[place]], worth = rank < top ? gain * discounts[rank] : 0;
+    const double term = hits.length ? worth * sum_through(hits, place).b : worth;
+    return Subtotal{exactly_summable(term, bounds[query.index]), gain, 0, rank == 0};
   });
 }
 
@@ -27,11 +29,13 @@ KERNEL(total_by_query, 256, Scan scan, Queries q, double* totals) {
 }
 
 // a sums weight * part / whole, and b the weights. Where the whole is 0, the ratio is `if_empty`, or
-// is left out if that is negative.
-KERNEL(scan_ratios, 256, Scan scan, const double* parts, const double* wholes, const double* weights, double if_empty) {
+// is left out if that is negative. `bound` is at least the sum of the weights, or 0 if the sums need not be exact.
+KERNEL(scan_ratios, 256, Scan scan, const double* parts, const double* wholes, const double* weights, double if_empty,
+       double bound) {
   scan_chunks(scan, [&](int i) {
     const double ratio = wholes[i] > 0 ? lesser(parts[i] / wholes[i], 1.0) : if_empty;
-    return ratio < 0 ? Subtotal{} : Subtotal{weights[i] * ratio, weights[i], 0, 0};
+    if (ratio < 0) return Subtotal{};
+    return Subtotal{exactly_summable(weights[i] * ratio, bound), exactly_summable(weights[i], bound), 0, 0};
   });
 }
 

@@ -20,6 +20,10 @@ __device__ inline Subtotal operator+(Subtotal before, Subtotal next) {
   return {before.a + next.a, before.b + next.b, before.level, before.restarts};
 }
 
+// Rounds x >= 0 so that any sums of such terms up to `bound` are exact. They then don't depend on where chunks begin,
+// or on which worker has a query.
+__device__ inline double exactly_summable(double x, double bound) { return (x + 2 * bound) - 2 * bound; }
+
 template <class Item> __device__ inline void scan_chunks(const Scan& scan, Item item) {
   for_each_index(divide_up(scan.length, kScanChunk), [&](int chunk) {
     const int begin = chunk * kScanChunk, end = lesser(begin + kScanChunk, scan.length);

@@ -36,7 +36,8 @@ struct Lookup {
 
 // Columns of bins that hold the number of each row's category, lowest byte first. 0 is missing.
 struct Numbers {
-  const u8* digits;  // [n_digits][stride]
+  const u8* digits;        // [n_digits][stride]
+  const int* row_numbers;  // as a Grower's
   i64 stride;
   int n_digits;
 };

@@ -160,5 +160,8 @@ struct Grower {
   Node* nodes;
   Forest forest;  // beside nodes; node i's detail is i + 1
   Counters* counters;
+  const int* row_numbers;  // [stride] among the rows of all workers; null if there is only one
+  int n_all_rows;          // of all workers
+  int is_partial;          // the rows at hand are only some of the tree's, so their counts decide nothing
   int method, n_trees, pool_pieces, piece_bins;
 };

@@ -9,6 +9,7 @@ from gpuboost.backend import abi
 from gpuboost.boosting import Boosting
 from gpuboost.data.bins import bin_with, cut_and_bin
 from gpuboost.data.labels import Labelled, padded, read_labels, read_weights
+from gpuboost.data.shard import Shard
 from gpuboost.data.table import Table
 from gpuboost.forest import Model
 from gpuboost.growth.grower import Grower
@@ -22,7 +23,7 @@ GROUP = abi.constants()["kGroup"]
 
 def binned(backend, X, weights=None, max_bin=256):
     weights = None if weights is None else weights.astype(np.float32)
-    return cut_and_bin(backend, Table(X), weights, max_bin, 1)
+    return cut_and_bin(backend, Table(X), weights, max_bin, 1, Shard.whole(len(X)))
 
 
 def binned_like(backend, X, bins):
@@ -53,7 +54,7 @@ def feature_thresholds(bins):
 
 
 def labelled(y, weights):
-    return Labelled(len(y), read_labels(y, len(y)), read_weights(weights, len(y)))
+    return Labelled(Shard.whole(len(y)), read_labels(y, len(y)), read_weights(weights, len(y)))
 
 
 def targets_at(backend, y, weights, z):
@@ -103,7 +104,9 @@ class Growth:
         chosen = parameters.with_defaults(parameters.parse(params))
         self.bins = binned(backend, problem.X, problem.weights, chosen["max_bin"])
         self.cells = by_column(backend, self.bins)
-        grower = self._grower = Grower(backend, self.bins, problem.n_outputs, chosen)
+        grower = self._grower = Grower(
+            backend, self.bins, problem.n_outputs, chosen, Shard.whole(self.bins.n_rows)
+        )
         self.real = gradients(backend, problem.objective, problem.y, problem.weights, z, grower.gh)
 
         self.branches = []

@@ -12,6 +12,7 @@ from sklearn.metrics import ndcg_score, roc_auc_score
 from gpuboost.backend import abi
 from gpuboost.backend.cpu import BUILDS, CpuBackend, load_build, widest_build
 from gpuboost.data.labels import Labelled, pad
+from gpuboost.data.shard import Shard
 from gpuboost.metrics import find_metrics
 from gpuboost.objectives import find_objective
 from gpuboost.params import with_defaults
@@ -30,9 +31,9 @@ def labelled(y, z, weights=None, sizes=None):
         np.ones(len(y if sizes is None else sizes)) if weights is None else np.asarray(weights)
     )
     if sizes is None:
-        return Labelled(len(y), pad(y), pad(weights, np.float32), z)
+        return Labelled(Shard.whole(len(y)), pad(y), pad(weights, np.float32), z)
     return Labelled(
-        len(y),
+        Shard.whole(len(y)),
         pad(y),
         pad(np.repeat(weights, sizes), np.float32),
         z,
