@@ -7,10 +7,11 @@ from gpuboost import callback, core
 from gpuboost.backend import DeviceError
 from gpuboost.booster import Booster
 from gpuboost.custom import from_loss, on_device
+from gpuboost.data.iterators import DataIter
 from gpuboost.inspection.graphs import to_graphviz
 from gpuboost.matrix import DMatrix
 from gpuboost.params import config_context, get_config, set_config
-from gpuboost.quantile_matrix import QuantileDMatrix
+from gpuboost.quantile_matrix import ExtMemQuantileDMatrix, QuantileDMatrix
 from gpuboost.training import cv, train
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Booster",
     "DMatrix",
+    "DataIter",
     "DeviceError",
+    "ExtMemQuantileDMatrix",
     "GPUBoostClassifier",
     "GPUBoostRanker",
     "GPUBoostRegressor",

@@ -10,7 +10,9 @@ from gpuboost import formats, scoring
 from gpuboost import params as parameters
 from gpuboost.backend import Backend, arrays
 from gpuboost.custom import custom_metric
+from gpuboost.data.iterators import is_iterator
 from gpuboost.data.schema import Schema, check_names
+from gpuboost.data.streams import are_paths
 from gpuboost.data.table import Table, read_like
 from gpuboost.devices import open_backend
 from gpuboost.files import write_atomically
@@ -176,6 +178,9 @@ class Booster(Notes, Inspection):
         return explanation if plain else explanation.for_shap()
 
     def _read(self, data: Any, base_margin: Any, by_name: bool) -> tuple[Table, Any]:
+        if is_iterator(data) or are_paths(data):
+            columns = self.model.feature_names if by_name and are_paths(data) else None
+            data = DMatrix(data, missing=self.model.missing, feature_names=columns)
         if isinstance(data, DMatrix):
             data, base_margin = data.table, data.base_margin if base_margin is None else base_margin
         return read_like(data, self.model.missing, self._schema(by_name)), base_margin

@@ -11,6 +11,7 @@ from gpuboost.data.columns import Columns
 from gpuboost.data.row_info import RowAccessors, RowInfo, read_positions
 from gpuboost.data.schema import Schema
 from gpuboost.data.shard import Shard
+from gpuboost.data.streams import is_stream, read_stream
 from gpuboost.data.table import Table
 from gpuboost.params import foreign
 
@@ -20,6 +21,8 @@ class DMatrix(RowAccessors):
 
     Args:
         data: A data frame, an array or a sparse matrix, rows by features. See docs/inputs.md.
+            A `DataIter`, Parquet files or an Arrow stream are read in batches instead, and
+            `label` and the like may then be names of columns. See docs/streaming.md.
         label: One number for each row, or rows by outputs.
         weight: How much each row counts, or with groups each group; by default 1.
         base_margin: Where each row's margins start, in place of the model's base score.
@@ -60,18 +63,22 @@ class DMatrix(RowAccessors):
     ) -> None:
         foreign.refuse("feature_weights", feature_weights)
         self._n_threads = parameters.parse({"nthread": nthread}).get("n_jobs", 0)
-        if not isinstance(data, Table):
-            data = Table(data, missing, feature_names, feature_types)
-        self.table = self._hold(data)
-        self._info = RowInfo(self.num_row(), shared=shard).updated(
-            group,
-            qid,
-            label=label,
-            weight=weight,
-            base_margin=base_margin,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-        )
+        fields: dict[str, Any] = {
+            "label": label,
+            "weight": weight,
+            "base_margin": base_margin,
+            "group": group,
+            "qid": qid,
+            "label_lower_bound": label_lower_bound,
+            "label_upper_bound": label_upper_bound,
+        }
+        if is_stream(data):
+            self.table, fields = read_stream(data, missing, feature_names, feature_types, fields)
+        elif isinstance(data, Table):
+            self.table = self._hold(data)
+        else:
+            self.table = self._hold(Table(data, missing, feature_names, feature_types))
+        self._info = RowInfo(self.num_row(), shared=shard).updated(**fields)
 
     def _hold(self, table: Table) -> Table:
         return table.take(slice(None))

@@ -23,6 +23,7 @@ class QuantileDMatrix(Borrowed):
         max_bin: As the parameter, which training then takes from this matrix.
         ref: The training matrix, whose cuts an evaluation set should share.
         device: Where to keep the bins. Training on another device copies them.
+        max_quantile_batches: Accepted as in XGBoost, where it has no effect either.
     """
 
     _backend: Backend
@@ -36,6 +37,7 @@ class QuantileDMatrix(Borrowed):
         max_bin: int | None = None,
         ref: DMatrix | None = None,
         device: str | None = None,
+        max_quantile_batches: int | None = None,
         **arguments: Any,
     ) -> None:
         super().__init__(data, label, **arguments)
@@ -93,3 +95,15 @@ class QuantileDMatrix(Borrowed):
         if columns is self._bins.columns:
             return self.own_bins(backend, self._max_bin, self._n_threads)
         return super().bins_like(backend, columns)
+
+
+class ExtMemQuantileDMatrix(QuantileDMatrix):
+    """XGBoost's name for one whose bins may not fit the GPU, which any matrix here allows.
+
+    `cache_host_ratio` is accepted as in XGBoost. See docs/memory.md for where the bins go.
+    """
+
+    def __init__(
+        self, data: Any, *, cache_host_ratio: float | None = None, **arguments: Any
+    ) -> None:
+        super().__init__(data, **arguments)

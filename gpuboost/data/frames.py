@@ -49,8 +49,8 @@ def open_table(values: Any) -> Opened:
         return _open_array(values)
     if isinstance(values, str | os.PathLike):
         raise TypeError(
-            "X must be a table, not a file's name. Read the file into a data frame, "
-            "or pass it to the command `gpuboost train`."
+            "X must be a table, not a file's name. Read the file into a data frame, or pass it to "
+            "the command `gpuboost train`. Parquet files can also be passed to a DMatrix."
         )
     if hasattr(type(values), "tocsr"):
         _require_two_axes(values.shape)

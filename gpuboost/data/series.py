@@ -31,14 +31,24 @@ class Series:
     levels: list[Category | None] | None = None  # if the values are places in these; None is null
     time: str | None = None  # "datetime" or "duration", if the floats are seconds
 
+    @property
+    def is_number(self) -> bool:
+        return self.levels is None and self.time is None
+
     def floats(self, rows: Rows, missing: float | None) -> NDArray[Any]:
         part = _some(self.values, rows)
-        if self.time:
-            return _seconds(part)
         if not isinstance(part, np.ndarray):
+            if self.time:
+                return _seconds(part)
             part = _numbers(part)
-        floats: NDArray[Any] = as_floats(part, missing if self.levels is None else None)
+        floats: NDArray[Any] = as_floats(part, missing if self.is_number else None)
         return floats
+
+    def spread(self, by_level: NDArray[Any], null: float) -> NDArray[Any]:
+        """For each row its level's value, or `null`."""
+        places = np.fmin(self.values, len(by_level)).astype(np.intp)
+        values: NDArray[Any] = np.append(by_level, by_level.dtype.type(null))[places]
+        return values
 
     def take(self, rows: Rows) -> "Series":
         """A copy. An Arrow array can't change, but the NumPy memory behind it can."""

@@ -12,7 +12,7 @@ from gpuboost.backend import arrays
 from gpuboost.data.frames import Unread, open_table
 from gpuboost.data.schema import Schema, check_names, check_types
 from gpuboost.data.series import Rows
-from gpuboost.data.sources import CHUNK_CELLS, Dense, Frame, Source, Sparse
+from gpuboost.data.sources import CHUNK_CELLS, Dense, Frame, Source, Sparse, Stream
 from gpuboost.forest import Category
 
 __all__ = ["CHUNK_CELLS", "FEATURE_LIMIT", "LEAST_CHUNK_ROWS", "ROW_LIMIT", "Table", "read_like"]
@@ -20,6 +20,14 @@ __all__ = ["CHUNK_CELLS", "FEATURE_LIMIT", "LEAST_CHUNK_ROWS", "ROW_LIMIT", "Tab
 ROW_LIMIT = 2**30
 FEATURE_LIMIT = 2**22
 LEAST_CHUNK_ROWS = 64  # however wide the table
+
+
+def require_size(n_rows: int, n_features: int) -> None:
+    if n_rows > ROW_LIMIT or n_features > FEATURE_LIMIT:
+        raise ValueError(
+            f"X may have up to {ROW_LIMIT:,} rows and {FEATURE_LIMIT:,} features, "
+            f"but its shape is {n_rows, n_features}."
+        )
 
 
 class Table:
@@ -37,11 +45,7 @@ class Table:
     ) -> None:
         source, own_names = open_table(values)
         self.n_rows, self.n_features = source.shape
-        if self.n_rows > ROW_LIMIT or self.n_features > FEATURE_LIMIT:
-            raise ValueError(
-                f"X may have up to {ROW_LIMIT:,} rows and {FEATURE_LIMIT:,} features, "
-                f"but its shape is {source.shape}."
-            )
+        require_size(self.n_rows, self.n_features)
         if not self.n_features:
             raise ValueError(
                 f"X has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required."
@@ -50,20 +54,20 @@ class Table:
             raise ValueError(f"missing must be a number, but is {missing!r}.")
         self.missing = None if missing is None or np.isnan(missing) else float(missing)
         self.names = check_names(own_names if names is None else names, self.n_features)
-        self.types = check_types(types, self.n_features)
+        self.types = self.given_types = check_types(types, self.n_features)
         self.categorical = [i for i, kind in enumerate(self.types or ()) if kind == "c"]
         if isinstance(source, Unread):
             source = source.converted(self.names, set(self.categorical))
         self.source: Source = source
         self.levels: dict[int, list[Category | None]] = {}
         self.times: dict[int, str] = {}
-        if isinstance(source, Frame):
+        if isinstance(source, Frame | Stream):
             self._take_kinds(source)
-        self.array: Any = source.array if isinstance(source, Dense) else None
+        self.array: Any = source.array if isinstance(source, Dense | Stream) else None
         self.device = arrays.device_of(self.array)
         arrays.settle(self.array)
 
-    def _take_kinds(self, frame: Frame) -> None:
+    def _take_kinds(self, frame: Frame | Stream) -> None:
         for feature, column in enumerate(frame.columns):
             if column.time:
                 self.times[feature] = column.time
@@ -137,7 +141,7 @@ class Table:
             wanted.add(feature)
         if wanted == set(self.categorical):
             return self
-        if isinstance(source, Frame):
+        if isinstance(source, Frame | Stream):
             columns = enumerate(source.columns)
             plain = [each if i in wanted else replace(each, levels=None) for i, each in columns]
             source = replace(source, columns=plain)
@@ -154,14 +158,23 @@ class Table:
 
     def is_empty(self, feature: int) -> bool:
         """A column of nulls suits any feature."""
+        if isinstance(self.source, Stream):
+            return not self.source.is_filled[feature]
         return bool(np.isnan(self.columns(slice(feature, feature + 1), slice(None))).all())
 
     def parts(self) -> Iterator[tuple[int, "Table"]]:
-        """Yields (first row, a table in memory). Each call is one pass over the rows."""
-        yield 0, self
+        """Yields (first row, a table in memory with levels of its own). Each call is a pass."""
+        if not isinstance(self.source, Stream):
+            yield 0, self
+            return
+        for first_row, batch in self.source.numbered():
+            yield first_row, Table(batch, self.missing, self.names, self.types)
 
     def chunks(self, rows_each: int) -> Iterator[tuple[int, Any]]:
         """Yields (first row, values), on the table's own device."""
+        if isinstance(self.source, Stream):
+            yield from self.source.chunks(rows_each, self.missing)
+            return
         for start in range(0, self.n_rows, rows_each):
             yield (
                 start,

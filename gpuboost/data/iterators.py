@@ -1,0 +1,228 @@
+"""XGBoost's DataIter, and the passes over any source of batches with labels."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import arrays
+from gpuboost.data.batches import has_rows, streamed
+from gpuboost.data.labels import host_numbers, per_row
+from gpuboost.data.row_info import FLOAT_FIELDS
+from gpuboost.data.sources import Frame, Sparse
+from gpuboost.data.table import Table
+from gpuboost.params import CLASS_LIMIT, foreign, unknown
+
+ROW_FIELDS = (*FLOAT_FIELDS, "group", "qid")
+_ARGUMENTS = ("data", *ROW_FIELDS, "feature_names", "feature_types", "feature_weights")
+
+Arguments = dict[str, Any]  # those of `input_data` that aren't None
+Pass = Callable[[], Iterable[Arguments]]
+
+
+class DataIter(ABC):
+    """Gives a matrix its rows a batch at a time. See docs/streaming.md.
+
+    The matrix goes through the batches several times, and they must be the same each time. The
+    arguments are accepted as in XGBoost. No batch is kept, in memory or on disk.
+    """
+
+    def __init__(
+        self,
+        cache_prefix: str | None = None,
+        release_data: bool = True,
+        *,
+        on_host: bool = True,
+        min_cache_page_bytes: int | None = None,
+    ) -> None:
+        self.cache_prefix, self.on_host = cache_prefix, on_host
+        self.min_cache_page_bytes = min_cache_page_bytes
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Goes back to the first batch."""
+
+    @abstractmethod
+    def next(self, input_data: Callable[..., None]) -> bool:
+        """Calls `input_data(data=..., label=...)` once and returns True, or at the end False.
+
+        `input_data` takes those arguments of `DMatrix` that describe rows and features.
+        """
+
+
+def is_iterator(data: Any) -> bool:
+    """One that derives from XGBoost's own class will do."""
+    return hasattr(type(data), "next") and hasattr(type(data), "reset")
+
+
+def pass_over(iterator: DataIter) -> Iterator[Arguments]:
+    given: list[Arguments] = []
+
+    def input_data(*, data: Any, **others: Any) -> None:
+        for name in others.keys() - _ARGUMENTS:
+            raise unknown("argument of input_data", name, _ARGUMENTS)
+        foreign.refuse("feature_weights", others.get("feature_weights"))
+        given.append({"data": data} | {k: each for k, each in others.items() if each is not None})
+
+    iterator.reset()
+    while (goes_on := iterator.next(input_data)) or given:
+        if not goes_on or len(given) != 1:
+            raise ValueError(
+                f"{type(iterator).__name__}.next called input_data {len(given)} time(s) and "
+                f"returned {goes_on!r}. It must call it once and return True, or else return False."
+            )
+        yield given.pop()
+    iterator.reset()
+
+
+def read_batches(
+    new_pass: Pass,
+    missing: float | None,
+    names: Sequence[str] | None,
+    types: Sequence[str] | None,
+    fields: Mapping[str, Any],
+) -> tuple[Table, dict[str, Any]]:
+    """The streamed table, and `fields` joined by the batches' labels, weights and so on."""
+    passes = _Passes(new_pass, missing, types)
+    table = streamed(passes, missing, names)
+    for name in passes.fields:
+        if fields.get(name) is not None:
+            raise ValueError(f"{name} is given both to the matrix and with its batches.")
+    joined = {name: _joined(name, passes.fields.pop(name)) for name in list(passes.fields)}
+    return table, {**fields, **joined}
+
+
+@dataclass
+class _Passes:
+    """The first pass keeps each batch's fields and checksums. The others must match those."""
+
+    new_pass: Pass
+    missing: float | None
+    types: Sequence[str] | None
+
+    def __post_init__(self) -> None:
+        self.fields: dict[str, list[NDArray[Any]]] = {}
+        self._checksums: list[dict[str, Any]] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        expected, found, first_row = self._checksums, list[dict[str, Any]](), 0
+        for number, batch in enumerate(self.new_pass()):
+            if not has_rows(batch["data"]):
+                yield batch["data"]
+                continue
+            with _naming(where := f"batch {number} (from row {first_row:,})"):
+                table, fields = self._read(batch)
+                found.append(_checksums(table, fields))
+                if expected is None:
+                    self._keep(table, fields, found[0])
+            if expected is not None:
+                if len(found) > len(expected):
+                    raise _changed(f"there are now more than {first_row:,} rows")
+                before, now = expected[len(found) - 1], found[-1]
+                for name in (name for name in before | now if before.get(name) != now.get(name)):
+                    raise _changed(f"{where} differs in its {name}")
+            yield table
+            first_row += table.n_rows
+        if expected is not None and len(found) < len(expected):
+            raise _changed(f"they now end after {first_row:,} rows")
+        self._checksums = found
+
+    def _read(self, batch: Arguments) -> tuple[Table, dict[str, NDArray[Any]]]:
+        types = batch.get("feature_types", self.types)
+        table = Table(batch["data"], self.missing, batch.get("feature_names"), types)
+        return table, _read_fields(batch, table.n_rows)
+
+    def _keep(self, table: Table, fields: dict[str, NDArray[Any]], first: dict[str, Any]) -> None:
+        for name in (fields.keys() ^ first.keys()) & {*ROW_FIELDS}:
+            raise ValueError(f"Either every batch must have {name}, or none.")
+        if _categorical(table) not in (None, first["feature_types"]):
+            raise ValueError("Every batch must have the feature_types of the first.")
+        for name, values in fields.items():
+            self.fields.setdefault(name, []).append(values.copy())
+
+
+@contextmanager
+def _naming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In {where}: {error}") from None
+
+
+def _changed(how: str) -> ValueError:
+    return ValueError(
+        f"The batches are not the same as when the matrix was made: {how}. They are read several "
+        "times, so files must stay as they are, and after each reset() an iterator must give the "
+        "same batches in the same order. Seed any shuffling or sampling there."
+    )
+
+
+def _read_fields(batch: Arguments, n_rows: int) -> dict[str, NDArray[Any]]:
+    """On the host. The matrix checks their values, once it has them all."""
+    fields: dict[str, NDArray[Any]] = {}
+    if "group" in batch:
+        fields["group"] = host_numbers(batch["group"], "group").ravel()
+    if "qid" in batch:
+        fields["qid"] = arrays.to_host(batch["qid"]).ravel()
+        per_row(np.empty(len(fields["qid"]), bool), n_rows, "qid")
+    for name in (name for name in FLOAT_FIELDS if name in batch):
+        values = host_numbers(batch[name], name)
+        if name == "base_margin" and values.ndim == 1 and n_rows and values.size % n_rows == 0:
+            values = values.reshape(n_rows, -1)
+        if name == "weight" and "qid" in batch and values.shape != (n_rows,):
+            queries = np.append(0, fields["qid"][1:] != fields["qid"][:-1]).cumsum()
+            values = values[queries] if values.shape == (queries[-1] + 1,) else values
+        is_by_group = name == "weight" and "group" in batch and values.ndim == 1
+        fields[name] = values if is_by_group else per_row(values, n_rows, name, CLASS_LIMIT)
+    return fields
+
+
+def _joined(name: str, parts: list[NDArray[Any]]) -> NDArray[Any]:
+    if len(widths := {part.shape[1] if part.ndim > 1 else 1 for part in parts}) > 1:
+        raise ValueError(
+            f"{name} has {min(widths)} column(s) in one batch, and {max(widths)} in another."
+        )
+    return np.concatenate(parts)
+
+
+def _categorical(table: Table) -> list[int] | None:
+    return table.categorical if table.given_types else None
+
+
+def _checksums(table: Table, fields: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+    """Of all the values: a sample could miss a change. A CRC takes far less time than binning."""
+    source = table.source
+    if isinstance(source, Frame):
+        values: Iterable[Any] = (
+            each.floats(slice(None), None)
+            if each.levels is None
+            else each.spread(_hashes(each.levels), 0)
+            for each in source.columns
+        )
+    elif isinstance(source, Sparse):
+        values = source.by_row.data, source.by_row.indices, source.by_row.indptr
+    else:
+        values = [arrays.to_host(table.array)]
+    return {
+        "number of rows": table.n_rows,
+        "columns": hash((table.n_features, *(table.names or ()))),
+        "feature_types": _categorical(table),
+        "values": _crc(values),
+    } | {name: _crc([each]) for name, each in fields.items()}
+
+
+def _hashes(objects: Iterable[Any]) -> NDArray[np.int64]:
+    return np.array([hash(str(each)) for each in objects], np.int64)
+
+
+def _crc(parts: Iterable[NDArray[Any]]) -> int:
+    crc = 0
+    for part in parts:
+        plain = _hashes(part) if part.dtype.hasobject else part.ravel("K")
+        crc = zlib.crc32(plain.view(np.uint8).data, crc)
+    return crc

@@ -1,0 +1,37 @@
+"""Arrow tables that wait in a temporary file, which has no name and so outlives no process."""
+
+import os
+import tempfile
+import weakref
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+
+class Ticket(NamedTuple):
+    offset: int
+    size: int
+
+
+class Spool:
+    """Threads may share its `get`. It maps nothing, so what is on disk counts as no memory."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, table: Any) -> Ticket:
+        offset = self._file.seek(0, os.SEEK_END)
+        try:
+            with pa.ipc.new_stream(self._file, table.schema) as writer:
+                writer.write_table(table)
+        except OSError as error:
+            raise OSError(
+                f"Can't keep the table's rows in {tempfile.gettempdir()}: {error}. "
+                "Set TMPDIR to a folder that has room for them."
+            ) from None
+        return Ticket(offset, self._file.tell() - offset)
+
+    def get(self, ticket: Ticket) -> Any:
+        content = os.pread(self._file.fileno(), ticket.size, ticket.offset)
+        return pa.ipc.open_stream(content).read_all()
