@@ -108,7 +108,7 @@ def test_the_self_check_reaches_carries_and_every_kernel_on_several_blocks():
     # These have work only for each query, output or tile, of which the check has few.
     assert single == {
         *("total_by_query", "scan_ratios", "total_areas", "scan_totals", "finish_totals"),
-        *("clear_gradients", "find_spreads"),
+        *("clear_gradients", "find_spreads", "move_members"),
     }
 
 

@@ -8,6 +8,7 @@ import sympy
 import gpuboost as gb
 from gpuboost.backend.cpu import CpuBackend
 from gpuboost.data import cuts
+from gpuboost.data.shard import Shard
 from gpuboost.training import refuse_unshared
 from tests.workers import on_workers, share
 
@@ -205,3 +206,8 @@ def test_data_that_no_worker_can_judge_alone(params, weight, message):
     fields = {"data": X, "label": GRADES} | ({} if weight is None else {"weight": weight})
     with pytest.raises(ValueError, match=message):
         on_workers(2, lambda peers: outcome(params, fields, peers))
+
+
+def test_the_limit_on_rows_counts_those_of_all_workers():
+    with pytest.raises(ValueError, match="have 1,610,612,736 rows"):
+        on_workers(3, lambda peers: Shard(peers, [(peers.rank << 29, 1 << 29)]).n_all_rows)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend.peers import ALONE, Peers
+from gpuboost.data.table import ROW_LIMIT
 
 Run = tuple[int, int]  # the number of its first row in the whole table, and how many it has
 
@@ -27,7 +28,9 @@ class Shard:
 
     @cached_property
     def n_all_rows(self) -> int:
-        return sum(self.peers.gather(self.n_rows))
+        if (total := sum(self.peers.gather(self.n_rows))) > ROW_LIMIT:
+            raise ValueError(f"The workers have {total:,} rows, and the limit is {ROW_LIMIT:,}.")
+        return total
 
     def numbers(self) -> NDArray[np.int32]:
         """Each of this worker's rows' number in the whole table."""
