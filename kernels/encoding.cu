@@ -83,6 +83,13 @@ KERNEL(recode_categories, 256, Numbers numbers, const float* weights, const u8* 
   });
 }
 
-KERNEL(copy_bytes, 256, const void* source, void* target, i64 n_bytes) {
-  for_each_index(n_bytes, [&](i64 i) { ((u8*)target)[i] = ((const u8*)source)[i]; });
+// The first n_bytes of each line, from source[line][source_step] to target[line][target_step].
+KERNEL(copy_bytes, 256, const void* source, void* target, i64 n_bytes, int n_lines, i64 source_step, i64 target_step) {
+  const Share share(0, n_lines * n_bytes);
+  for (i64 line = share.begin / n_bytes; line * n_bytes < share.end; ++line) {
+    const u8* __restrict from = (const u8*)source + line * source_step;
+    u8* __restrict to = (u8*)target + line * target_step;
+    const i64 end = lesser(share.end - line * n_bytes, n_bytes);
+    for (i64 i = greater<i64>(share.begin - line * n_bytes, 0) + threadIdx.x; i < end; i += blockDim.x) to[i] = from[i];
+  }
 }

@@ -1,5 +1,6 @@
 """What every backend offers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import abi
 from gpuboost.backend.abi import Buffer
+from gpuboost.backend.memory import in_units
 
 ROWS_PER_BLOCK = 1024  # with fewer, a block costs more to start than it saves
 
@@ -30,6 +32,17 @@ class Launch:
 Step = Launch | Callable[[], None]  # a callable runs on the host, after the steps before it
 
 
+class Conveyor:
+    """Two slots on a device, of which the host fills one while kernels read the other."""
+
+    def __init__(self, backend: "Backend", nbytes: int) -> None:
+        self.slots = backend.empty(nbytes, "u8"), backend.empty(nbytes, "u8")
+
+    def send(self, slot: int, fill: Callable[[Buffer], None]) -> None:
+        """The slot holds what `fill` writes on the host, for work queued before the next call."""
+        fill(self.slots[slot])
+
+
 class Backend(ABC):
     """One in-order queue of work on one device, and the memory that the work uses.
 
@@ -41,6 +54,34 @@ class Backend(ABC):
     pool_bytes: int  # the most that a fit may spend on histograms
     batch_bytes: int  # trees grow together while their histograms fit in this
     max_blocks = 2**31 - 1  # in one launch
+    limit: float = math.inf  # on `held`
+    held = peak = 0  # the bytes that it has handed out: now, and at most
+
+    def count(self, nbytes: int) -> None:
+        """Comes before each allocation."""
+        if self.held + nbytes > self.limit:
+            raise MemoryError(
+                f"{in_units(nbytes)} more are needed, but {in_units(self.held)} are in use and "
+                f"memory_limit is {in_units(self.limit)}. Raise it."
+            )
+        self.held += nbytes
+        self.peak = max(self.peak, self.held)
+
+    def free_bytes(self) -> float:
+        """What the device can still give. The host's own memory sets no bound."""
+        return math.inf
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Frees the buffers that are made inside it, so nothing may keep one."""
+        held, n_kept = self.held, len(self._allocations())
+        yield
+        self.wait()
+        del self._allocations()[n_kept:]
+        self.held = held
+
+    def conveyor(self, nbytes: int) -> Conveyor:
+        return Conveyor(self, nbytes)
 
     def launch(self, name: str, tasks: int, /, **arguments: Any) -> Launch:
         """Describes a launch that has work for up to `tasks` blocks."""
@@ -89,6 +130,10 @@ class Backend(ABC):
         array = np.empty(buffer.size, buffer.dtype)
         self.copy_out(buffer, array)
         return array
+
+    @abstractmethod
+    def _allocations(self) -> list[Any]:
+        """What keeps the buffers alive, oldest first."""
 
     @abstractmethod
     def resident_blocks(self, kernel: abi.Kernel) -> int:

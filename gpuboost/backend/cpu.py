@@ -73,13 +73,18 @@ class CpuBackend(Backend):
         self._owned: list[NDArray[Any]] = []
         self._staged: NDArray[Any] | None = None
 
+    def _allocations(self) -> list[Any]:
+        return self._owned
+
     def resident_blocks(self, kernel: abi.Kernel) -> int:
         return self._n_threads
 
     def empty(self, size: int, kind: str) -> Buffer:
         dtype = abi.dtype(kind)
-        memory = self.upload(np.empty(size * dtype.itemsize + _CACHE_LINE, np.uint8))
-        return Buffer(memory.address + -memory.address % _CACHE_LINE, size, dtype)
+        self.count(nbytes := size * dtype.itemsize)
+        self._owned.append(memory := np.empty(nbytes + _CACHE_LINE, np.uint8))
+        address = memory.ctypes.data
+        return Buffer(address + -address % _CACHE_LINE, size, dtype)
 
     def clear(self, buffer: Buffer) -> None:
         for start in range(0, buffer.nbytes, _BYTES_BETWEEN_SIGNAL_CHECKS):
@@ -88,6 +93,7 @@ class CpuBackend(Backend):
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         array = np.ascontiguousarray(array)
+        self.count(array.nbytes)
         self._owned.append(array)
         return Buffer(array.ctypes.data, array.size, array.dtype)
 

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cupy
@@ -16,13 +16,15 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import abi, arrays, cache, compiler
 from gpuboost.backend.abi import Buffer
-from gpuboost.backend.base import Backend, DeviceError, Launch, table_at
+from gpuboost.backend.base import Backend, Conveyor, DeviceError, Launch, table_at
 from gpuboost.backend.driver import FORK_ADVICE
 
 # Statuses that CUDA's runtime and its driver number alike.
 _OUT_OF_MEMORY, _BUSY, _CAPTURE_INVALIDATED = 2, 46, 901
 
 _OLDEST_ARCHITECTURE = 70  # the first that lets a block have 64 KiB of shared memory
+_NOWHERE = Buffer(0, 0, np.dtype(np.uint8))
+_USABLE = 15 / 16  # of free memory. The rest is for graphs, and as CUDA rounds allocations up
 
 
 def _status(error: BaseException) -> int | None:
@@ -82,6 +84,19 @@ class _Pinned:
     memory: NDArray[np.uint8]
     uploaded: Any
 
+    @classmethod
+    def of(cls, nbytes: int) -> "_Pinned":
+        return cls(cupyx.empty_pinned(nbytes, np.uint8), cupy.cuda.Event(disable_timing=True))
+
+
+class _Lane:
+    """A second stream, and for each of two slots a pinned buffer and the end of its last use."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.pinned = [_Pinned.of(nbytes), _Pinned.of(nbytes)]
+        self.read = [cupy.cuda.Event(disable_timing=True) for _ in self.pinned]
+
 
 @dataclass
 class _Owned:
@@ -93,6 +108,7 @@ class _Owned:
     memory: list[Any] = field(default_factory=list)
     graphs: list[Any] = field(default_factory=list)
     pinned: list[_Pinned] = field(default_factory=list)
+    lanes: list["_Lane"] = field(default_factory=list)
     staged: Any = None
 
     def release(self) -> None:
@@ -101,15 +117,44 @@ class _Owned:
         elif self.memory:
             with cupy.cuda.Device(self.index):
                 try:
+                    for lane in self.lanes:
+                        self.stream.wait_event(lane.stream.record())
                     self.stream.synchronize()
                 finally:  # Ctrl-C during the wait is raised once it is over
                     self.staged = None
+                    self.lanes.clear()
                     self.graphs.clear()
                     self.pinned.clear()
                     self.memory.clear()
 
 
 _inherited: list[_Owned] = []  # a forked child can't call CUDA, even to free
+
+
+class _PinnedConveyor(Conveyor):
+    """The host fills one page while the bus copies the one before, and kernels read a third."""
+
+    def __init__(self, backend: "CudaBackend", nbytes: int) -> None:
+        super().__init__(backend, nbytes)
+        self._backend, self._index, self._last = backend, len(backend._owned.lanes), 0
+        with backend._current():
+            backend._owned.lanes.append(_Lane(nbytes))
+
+    def send(self, slot: int, fill: Callable[[Buffer], None]) -> None:
+        kernels, lane = self._backend._stream, self._backend._owned.lanes[self._index]
+        pinned, target = lane.pinned[slot], self.slots[slot]
+        source = replace(target, address=pinned.memory.ctypes.data)
+        with self._backend._current():
+            lane.read[self._last].record(kernels)
+            self._last = slot
+            pinned.uploaded.synchronize()
+            fill(source)
+            lane.stream.wait_event(lane.read[slot])
+            runtime.memcpyAsync(
+                target.address, source.address, target.size, runtime.memcpyDefault, lane.stream.ptr
+            )
+            pinned.uploaded.record(lane.stream)
+            kernels.wait_event(pinned.uploaded)
 
 
 class CudaBackend(Backend):
@@ -122,13 +167,32 @@ class CudaBackend(Backend):
         with cupy.cuda.Device(gpu.index):
             self._stream = cupy.cuda.Stream(non_blocking=True)
         self._owned = _Owned(gpu.index, self._stream)
-        self._landing = Buffer(0, 0, abi.dtype("u8"))  # where staged host chunks arrive
+        self._landing = _NOWHERE  # where staged host chunks arrive
         weakref.finalize(self, self._owned.release)  # if `close` is never called, or is cut short
 
     def _current(self) -> Any:
         if os.getpid() != self._owned.pid:
             raise DeviceError(f"Data on {self.device} can't be used here: {FORK_ADVICE}.")
         return cupy.cuda.Device(self._gpu.index)
+
+    def free_bytes(self) -> float:
+        with self._current():
+            pooled: int = cupy.get_default_memory_pool().free_bytes()
+            return int((runtime.memGetInfo()[0] + pooled) * _USABLE)
+
+    def _allocations(self) -> list[Any]:
+        return self._owned.memory
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        landing = self._landing
+        with super().scratch():
+            yield
+        if self._landing != landing:
+            self._landing = _NOWHERE
+
+    def conveyor(self, nbytes: int) -> Conveyor:
+        return _PinnedConveyor(self, nbytes)
 
     def resident_blocks(self, kernel: abi.Kernel) -> int:
         return self._gpu.resident_blocks[kernel.name]
@@ -137,6 +201,7 @@ class CudaBackend(Backend):
         return self._allocate(size, abi.dtype(kind))
 
     def _allocate(self, size: int, dtype: np.dtype[Any]) -> Buffer:
+        self.count(size * dtype.itemsize)
         nbytes = max(1, size * dtype.itemsize)
         with self._current():
             if not self._reserve(nbytes):
@@ -194,8 +259,7 @@ class CudaBackend(Backend):
             self._landing = self.empty(chunk.nbytes, "u8")
         with self._current():
             if len(turns) < 2:
-                memory = cupyx.empty_pinned(self._landing.size, np.uint8)
-                turns.append(_Pinned(memory, cupy.cuda.Event(disable_timing=True)))
+                turns.append(_Pinned.of(self._landing.size))
             else:
                 turns.reverse()
             pinned = turns[-1]

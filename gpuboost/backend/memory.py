@@ -1,10 +1,17 @@
-"""Refuses a result that the host could not hold. The system would grant it, and kill us later."""
+"""Refuses what the host could not hold. The system would grant it, and kill us later."""
 
 import math
 from pathlib import Path
 
 _ALWAYS_FITS = 2**27  # bytes
 _CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # in cgroups 2 and 1
+
+
+def in_units(nbytes: float) -> str:
+    """Rounded up to three digits, in a form that `memory_limit` takes."""
+    power = min(4, (len(str(int(nbytes))) - 1) // 3)
+    step = 10 ** max(0, len(str(int(nbytes))) - 3)
+    return f"{-(-nbytes // step) * step / 1000**power:g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
 def free_bytes() -> int:

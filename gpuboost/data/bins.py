@@ -21,8 +21,10 @@ SPARSE_CELL_LIMIT = 2**33
 
 
 def copy_launch(backend: Backend, source: Buffer, target: Buffer) -> Launch:
-    size = source.nbytes
-    return backend.launch_on_rows("copy_bytes", size, source=source, target=target, n_bytes=size)
+    one_line = {"n_bytes": source.nbytes, "n_lines": 1, "source_step": 0, "target_step": 0}
+    return backend.launch_on_rows(
+        "copy_bytes", source.nbytes, source=source, target=target, **one_line
+    )
 
 
 @dataclass(frozen=True)

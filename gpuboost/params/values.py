@@ -53,6 +53,18 @@ def number(low: float, high: float = LARGEST, ends: str = "[]") -> Values:
     return Values(f"a number {f'from {low:g} to {high:g}' if ends == '[]' else inside}", read)
 
 
+def n_bytes(value: Any) -> int:
+    """A kB is 1000 bytes, and a KiB 1024."""
+    if isinstance(value, str):
+        if not (found := re.fullmatch(r"(.*?) *(?:([kmgt])(i?))?b?", value.strip().lower())):
+            raise ValueError
+        digits, prefix, is_binary = found.groups()
+        value = real(digits) * (1024 if is_binary else 1000) ** " kmgt".index(prefix or " ")
+    if not 1 <= real(value) < 2**63:
+        raise ValueError
+    return round(real(value))
+
+
 def flag(value: Any) -> bool:
     if (spelt := str(value).lower()) not in ("true", "false", "1", "0"):
         raise ValueError

@@ -25,6 +25,10 @@ class MemoryPointer:
 
 
 class MemoryPool:
+    def free_bytes(self):
+        machine = current()
+        return machine.cards[machine.device].pooled_bytes
+
     def free_all_blocks(self, stream=None):
         machine = current()
         machine.cards[machine.device].pooled_bytes = 0

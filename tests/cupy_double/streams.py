@@ -28,6 +28,18 @@ class Stream:
         self._finish(self._n_queued)
         self._machine.call("streamSynchronize")  # a signal is seen only once the wait is over
 
+    def record(self, event=None):
+        event = event or Event(disable_timing=True)
+        event.record(self)
+        return event
+
+    def wait_event(self, event):
+        """Later work waits for the event's last `record` so far, if it has one."""
+        self._machine.call("streamWaitEvent")
+        if (other := event._stream) is not None:
+            place = event._place
+            self._submit(lambda: other._finish(place))
+
     def begin_capture(self, mode=None):
         self._machine.call("beginCapture")
         if self._is_null or self._blocks:

@@ -3,6 +3,8 @@
 import ctypes
 import itertools
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,8 @@ _libc = ctypes.CDLL(None)
 _poisons = itertools.cycle(_POISONS)
 
 
-def _free(pointers: list[ctypes.c_void_p]) -> None:
-    while pointers:
+def _free(pointers: list[ctypes.c_void_p], n_kept: int = 0) -> None:
+    while len(pointers) > n_kept:
         _libc.free(pointers.pop())
 
 
@@ -42,11 +44,19 @@ class ExactBackend(CpuBackend):
         return buffer
 
     def _allocate(self, size: int, dtype: np.dtype[Any]) -> Buffer:
+        self.count(size * dtype.itemsize)
         pointer, nbytes = ctypes.c_void_p(), ctypes.c_size_t(size * dtype.itemsize)
         if _libc.posix_memalign(ctypes.byref(pointer), ctypes.c_size_t(_ALIGNMENT), nbytes):
             raise MemoryError(f"no room for {nbytes.value:,} bytes")
         self._pointers.append(pointer)
         return Buffer(pointer.value or 0, size, dtype)
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        n_kept = len(self._pointers)
+        with super().scratch():
+            yield
+        _free(self._pointers, n_kept)
 
     def close(self) -> None:
         super().close()
