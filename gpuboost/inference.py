@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
 from gpuboost.backend.cpu import CpuBackend
-from gpuboost.data.bins import Binner, Bins, bin_with
+from gpuboost.data.bins import Binner, Bins, on_some_rows
 from gpuboost.data.labels import require
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import Model
@@ -151,18 +151,21 @@ class Predictor:
 
         If the trees grew on `training_bins`, its rows keep their out-of-fold statistics.
         """
-        bins, trees = bin_with(backend, table, self._columns), self._upload(backend)
-        if training_bins is not None:
-            own, other = (each.columns.encoded_columns() for each in (bins, training_bins))
-            for encoding in own.keys() & other.keys():
-                bins.copy_columns(backend, training_bins, own[encoding], other[encoding])
-        model, roots = self._model, trees.pop("roots")
-        round_steps = table.n_rows * self.steps_per_row // max(1, model.n_rounds)
-        trees_each = model.trees_per_round * max(1, _CPU_CHUNK_STEPS // max(1, round_steps))
-        trees |= {"margins": margins, "n_outputs": model.n_outputs}
-        for first in range(0, roots.size, trees_each):
-            some = roots[first : first + trees_each]
-            backend.run(self._walk(backend, bins, table.n_rows, roots=some, **trees))
+        n_outputs = self._model.n_outputs
+        bins, trees = self._chunk_bins(backend, table, n_outputs), self._upload(backend)
+        window = backend.zeros(n_outputs * bins.stride, "double")
+        trees |= {"margins": window, "n_outputs": n_outputs}
+        for start, part in table.parts():
+            with backend.scratch():
+                binner = Binner(backend, bins, part)
+                for first, chunk in part.chunks(bins.n_rows):
+                    rows = range(start + first, start + first + len(chunk))
+                    walk = self._walk(backend, bins, len(rows), **trees)
+                    backend.run(
+                        *binner.launches(chunk, 0),
+                        *(bins.take_codes(backend, training_bins, rows) if training_bins else ()),
+                        *on_some_rows(backend, margins, window, n_outputs, rows, walk),
+                    )
 
     def _check_base_margin(self, base_margin: Any, n_rows: int) -> NDArray[Any] | None:
         if base_margin is None:

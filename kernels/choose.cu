@@ -40,11 +40,12 @@ __device__ inline Bounds narrowed(Bounds bounds, int direction, int side, double
 }
 
 // A monotone split keeps its two sides apart, at the mean of their weights.
-__device__ inline Fork fork_of(const Grower& s, const Branch& branch, const Candidate& best) {
+__device__ inline Fork fork_of(const Grower& s, int index, const Candidate& best) {
+  const Branch& branch = s.branches[index];
   const Rule& rule = s.trees[branch.tree].rule;
   const Sums right = {branch.sums.g - best.left.g, branch.sums.h - best.left.h};
-  Fork fork = {best.left,   right,       branch.bounds, branch.bounds, branch.key, branch.tree,
-               branch.node, branch.slot, branch.begin,  branch.end,    {0, 0}};
+  Fork fork = {best.left,   right, branch.bounds, branch.bounds, branch.key, branch.tree,
+               branch.node, index, branch.slot,   branch.begin,  branch.end, {0, 0}};
   const bool parts_missing = best.test == kByValue ? best.threshold == -infinity() : best.bin == 0;
   const int direction = parts_missing ? 0 : s.columns[best.column].direction;
   if (direction == 0) return fork;
@@ -52,6 +53,31 @@ __device__ inline Fork fork_of(const Grower& s, const Branch& branch, const Cand
   fork.left_bounds = narrowed(branch.bounds, direction, 0, middle);
   fork.right_bounds = narrowed(branch.bounds, direction, 1, middle);
   return fork;
+}
+
+// After each pass of a level that has several: keeps just the best of a job's candidates so far, as
+// the next pass will reuse their places.
+KERNEL(keep_best, 128, Grower s, int pass) {
+  const Pass tasks(s, pass);
+  const int n_groups = s.listed.n_groups;
+  if (tasks.first == tasks.last || (i64)s.counters->n_jobs * n_groups <= s.pool_pieces) return;
+  const i64 first_job = tasks.first / n_groups;
+  for_each_index(divide_up<i64>(tasks.last, n_groups) - first_job, [&](i64 i) {
+    const i64 start = (first_job + i) * n_groups;
+    const int index = s.jobs[first_job + i].branch, own = own_candidate(s, index);
+    Branch& branch = s.branches[index];
+    if (!branch.n_candidates) return;
+    Candidate best = start < tasks.first ? s.candidates[own] : no_candidate();
+    for (i64 task = greater(start, tasks.first); task < lesser(start + n_groups, tasks.last); ++task)
+      best = better(best, s.candidates[branch.first_candidate + task - start]);
+    if (best.test == kBySet) {
+      for (int word = 0; word < kSetWords; ++word)
+        s.candidate_sets[(i64)own * kSetWords + word] = s.candidate_sets[(i64)best.bin * kSetWords + word];
+      best.bin = own;
+    }
+    s.candidates[own] = best;
+    if (start + n_groups <= tasks.last) branch.first_candidate = own, branch.n_candidates = 1;
+  });
 }
 
 struct Chosen {
@@ -82,7 +108,7 @@ __device__ inline Chosen split_branches(const Grower& s, int level) {
     if (!splits) continue;
     const int left = first_child + 2 * (through.splits - 1);
     write_split(s, tree, branch.node, best, gain, left);
-    const Fork fork = fork_of(s, branch, best);
+    const Fork fork = fork_of(s, index, best);
     write_leaf(s, tree, left, branch.node, fork.left, fork.left_bounds);
     write_leaf(s, tree, left + 1, branch.node, fork.right, fork.right_bounds);
     s.roots[branch.tree].depth = level + 1;  // every writer stores the same value

@@ -31,6 +31,7 @@
 #include "few_values.cu"
 #include "evaluate.cu"
 #include "choose.cu"
+#include "pages.cu"
 #include "judge.cu"
 #include "rounds.cu"
 #include "predict.cu"

@@ -19,7 +19,7 @@ struct Group {
 
 __device__ inline int size_of(const Branch& branch) { return branch.end - branch.begin; }
 
-__device__ inline Pair* pairs_of(const Grower& s, int tree) { return s.gh + tree * s.bins.stride; }
+__device__ inline Pair* pairs_of(const Grower& s, int tree) { return s.gh + tree * s.gh_stride; }
 
 __device__ inline int* rows_of(const Grower& s, int level) { return s.rows + level % 2 * s.n_trees * s.bins.stride; }
 
@@ -27,6 +27,11 @@ __device__ inline int* rows_of(const Grower& s, int level) { return s.rows + lev
 __device__ inline i64* piece_of(const Grower& s, int slot, int group, int pass) {
   const i64 piece = (i64)slot * s.listed.n_groups + group - (i64)pass * s.pool_pieces;
   return s.pool + piece * s.piece_bins * 2 * kGroup;
+}
+
+// The candidate of a branch that has just one.
+__device__ inline int own_candidate(const Grower& s, int branch) {
+  return 2 * s.pool_pieces + s.listed.n_groups + branch;
 }
 
 // The (job, group) tasks of one pass.

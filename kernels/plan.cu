@@ -9,26 +9,38 @@
 
 constexpr int kJobCost = 512;  // writing a piece costs about as much as adding this many rows
 
+__device__ inline Range root_range(const Grower& s, int tree) {
+  const int begin = tree * s.bins.stride;
+  return {begin, begin + s.trees[tree].listed.left};
+}
+
+__device__ inline Range child_range(const Fork& fork, int side) {
+  const int middle = fork.begin + fork.placed.left;
+  return {side ? middle : fork.begin, side ? fork.end : middle};
+}
+
 __device__ inline void open_roots(const Grower& s) {
   for (int t = threadIdx.x; t < s.n_trees; t += blockDim.x) {
     const Tree& tree = s.trees[t];
-    const int begin = t * s.bins.stride, root = s.counters->n_nodes + t;
+    const int root = s.counters->n_nodes + t;
     s.roots[t] = {root, 0};
     const Sums sums = {(double)tree.g, (double)tree.h};
     const u64 key = key_of(s, t, kDrawForNodes);
-    s.branches[t] = {sums, tree.bounds, key, t, root, 0, begin, begin + tree.listed.left, 0, 0, 0};
+    const Range rows = root_range(s, t);
+    s.branches[t] = {sums, tree.bounds, key, t, root, 0, rows.begin, rows.end, 0, 0, 0};
   }
 }
 
 __device__ inline void open_children(const Grower& s, int level) {
   for (int i = threadIdx.x; i < s.counters->n_forks; i += blockDim.x) {
     const Fork& fork = s.forks[i];
-    const int middle = fork.begin + fork.placed.left, left = s.nodes[fork.node].left;
-    const auto open = [&](int side, Sums sums, Bounds bounds, int begin, int end) {
+    const auto open = [&](int side, Sums sums, Bounds bounds) {
       const u64 key = mix(fork.key, side);
-      s.branches[2 * i + side] = {sums, bounds, key, fork.tree, left + side, level, begin, end, fork.slot, 0, 0};
+      const int node = s.nodes[fork.node].left + side;
+      const Range rows = child_range(fork, side);
+      s.branches[2 * i + side] = {sums, bounds, key, fork.tree, node, level, rows.begin, rows.end, fork.slot, 0, 0};
     };
-    open(0, fork.left, fork.left_bounds, fork.begin, middle), open(1, fork.right, fork.right_bounds, middle, fork.end);
+    open(0, fork.left, fork.left_bounds), open(1, fork.right, fork.right_bounds);
   }
 }
 
@@ -82,18 +94,18 @@ KERNEL(plan_level, 256, Grower s, int level, int small_rows) {
         Planned{is_job(search) ? size_of(s.branches[i]) + kJobCost : 0, is_job(search), search == kFromRows});
     const Planned through = done + scan.through;
     done = done + scan.total;
-    // Candidates are packed in branch order: one for a small branch, and room for two branches a job.
-    const int end = through.small + 2 * n_groups * through.jobs;
+    // Passes reuse the places of candidates, and keep_best saves what counts. Siblings come only in a single pass.
+    const int place = (i64)(through.jobs - 1) * n_groups % s.pool_pieces;
     const auto assign = [&](int branch, int first, int count) {
       s.branches[branch].first_candidate = first, s.branches[branch].n_candidates = count;
     };
-    if (search == kFromRows) s.small[through.small - 1] = i, assign(i, end - 1, 1);
-    if (search == kBuiltForBoth) assign(i ^ 1, end - n_groups, n_groups);
+    if (search == kFromRows) s.small[through.small - 1] = i, assign(i, own_candidate(s, i), 1);
+    if (search == kBuiltForBoth) assign(i ^ 1, s.pool_pieces + place, n_groups);
     if (is_job(search)) {
       s.jobs[through.jobs - 1] = {i, search == kBuiltForBoth ? i ^ 1 : -1};
       s.starts[through.jobs] = through.cost;
       s.branches[i].slot = first_slot + through.jobs - 1;
-      assign(i, end - 2 * n_groups, n_groups);
+      assign(i, place, n_groups);
     }
   }
   __syncthreads();

@@ -82,6 +82,14 @@ KERNEL(choose_scales, 32, Grower s, int* exponents) {
   }
 }
 
+// Adds those of rows [begin, end) that have a g or an h to the tree's list.
+__device__ inline void list_present(const Grower& s, int t, const Pair* gh, int begin, int end, PartitionTile& tile) {
+  const auto is_out = [&](int i) { return (gh[begin + i].g | gh[begin + i].h) == 0; };
+  for (; begin < end; begin += kPartitionTile)
+    tile.place(lesser(kPartitionTile, end - begin), [&](int i) { return begin + i; }, is_out,
+               rows_of(s, 0) + t * s.bins.stride, 0, s.bins.stride, s.trees[t].listed);
+}
+
 // gh = round(gh * scale), except that a positive h stays positive. Also sums the roots' rows, and
 // lists those with a g or an h.
 KERNEL(quantise, 256, Grower s) {
@@ -101,11 +109,9 @@ KERNEL(quantise, 256, Grower s) {
     g_sum = block_sum(g_sum), h_sum = block_sum(h_sum);
     if (threadIdx.x == 0) add_atomic(&tree.g, g_sum), add_atomic(&tree.h, h_sum);
 
+    if (!s.rows) return;
     int* rows = rows_of(s, 0) + t * s.bins.stride;
-    const auto is_out = [&](int i) { return (gh[begin + i].g | gh[begin + i].h) == 0; };
     if (tree.has_all_rows) for (int row = begin + threadIdx.x; row < end; row += blockDim.x) rows[row] = row;
-    else for (; begin < end; begin += kPartitionTile)
-      tile.place(lesser(kPartitionTile, end - begin), [&](int i) { return begin + i; }, is_out, rows, 0, s.bins.stride,
-                 tree.listed);
+    else list_present(s, t, gh, begin, end, tile);
   });
 }

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import abi
 from gpuboost.backend.abi import Buffer
-from gpuboost.backend.base import Backend, Launch
+from gpuboost.backend.base import Backend, Launch, Step
 
 _NO_ARGUMENTS = np.zeros(1, [])
 
@@ -54,6 +54,8 @@ class Rehearsal(Backend):
         return np.broadcast_to(np.zeros(1, buffer.dtype), buffer.size)
 
     def run(self, *launches: Launch) -> None: ...
+
+    def run_steps(self, steps: Sequence[Step]) -> None: ...
 
     def record(self, launches: Sequence[Launch]) -> Callable[[int], None]:
         return lambda times: None

@@ -21,10 +21,36 @@ SPARSE_CELL_LIMIT = 2**33
 
 
 def copy_launch(backend: Backend, source: Buffer, target: Buffer) -> Launch:
-    one_line = {"n_bytes": source.nbytes, "n_lines": 1, "source_step": 0, "target_step": 0}
+    return copy_lines(backend, source, target, source.size, 1, (0, 0))
+
+
+def copy_lines(
+    backend: Backend, source: Buffer, target: Buffer, size: int, count: int, steps: tuple[int, int]
+) -> Launch:
+    """Copies `count` lines of `size` values, which lie `steps` apart in the source and target."""
+    itemsize = source.dtype.itemsize
     return backend.launch_on_rows(
-        "copy_bytes", source.nbytes, source=source, target=target, **one_line
+        "copy_bytes",
+        count * size * itemsize,
+        source=source,
+        target=target,
+        n_bytes=size * itemsize,
+        n_lines=count,
+        source_step=steps[0] * itemsize,
+        target_step=steps[1] * itemsize,
     )
+
+
+def on_some_rows(
+    backend: Backend, margins: Buffer, window: Buffer, n_outputs: int, rows: range, launch: Launch
+) -> list[Launch]:
+    """For a launch that changes `window`, as if that were these rows of `margins`."""
+    steps = margins.size // n_outputs, window.size // n_outputs
+    return [
+        copy_lines(backend, margins[rows.start :], window, len(rows), n_outputs, steps),
+        launch,
+        copy_lines(backend, window, margins[rows.start :], len(rows), n_outputs, steps[::-1]),
+    ]
 
 
 @dataclass(frozen=True)
@@ -53,6 +79,15 @@ class Bins:
             "n_rows": self.n_rows,
             "n_columns": len(self.columns),
         }
+
+    def take_codes(self, backend: Backend, source: "Bins", rows: range) -> Iterator[Launch]:
+        """Fills the columns of the encodings that both have, from these of the source's rows."""
+        own, other = self.columns.encoded_columns(), source.columns.encoded_columns()
+        for encoding in own.keys() & other.keys():
+            target = self.by_column[int(own[encoding][0]) * self.stride :]
+            origin = source.by_column[int(other[encoding][0]) * source.stride + rows.start :]
+            steps = source.stride, self.stride
+            yield copy_lines(backend, origin, target, len(rows), len(own[encoding]), steps)
 
     def copy_columns(
         self, backend: Backend, source: "Bins", to: NDArray[np.integer], of: NDArray[np.integer]
@@ -144,8 +179,11 @@ class Binner:
 
 
 def _fill(backend: Backend, bins: Bins, table: Table, cuts: Sequence[FeatureCuts] = ()) -> set[int]:
-    parts = table.parts()
-    return {i for first, part in parts for i in Binner(backend, bins, part, cuts).fill(first)}
+    strayed: set[int] = set()
+    for first, part in table.parts():
+        with backend.scratch():
+            strayed.update(Binner(backend, bins, part, cuts).fill(first))
+    return strayed
 
 
 def bin_with(backend: Backend, table: Table, columns: Columns) -> Bins:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuboost.backend import Backend, abi
+from gpuboost.backend.peers import ALONE
+from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.bins import Bins
 from gpuboost.data.shard import Shard
 from gpuboost.growth.lists import ColumnLists
@@ -15,6 +17,8 @@ from gpuboost.params import DEPTH_LIMIT
 
 _BATCH_ROWS = 2**25  # rows times trees; the row lists take 8 bytes for each
 _BATCH_CELLS = 2**31  # keeps one launch short enough for Ctrl-C
+_STORE_NODES = 2**16
+_POOL_BYTES_PER_NODE = 256  # so that a small pool goes with a small store
 _SMALL_NODES_FROM = 32  # look for small nodes once the mean node is within this factor of one
 
 
@@ -52,8 +56,9 @@ class Budget:
         tree_bytes: int,
         params: Mapping[str, Any],
         shard: Shard,
+        is_paged: bool,
     ) -> None:
-        n_rows, self.is_partial = shard.n_all_rows, not shard.is_whole
+        n_rows, self.is_partial = shard.n_all_rows, is_paged or not shard.is_whole
         self.max_splits: int = min(params["max_leaves"] or n_rows, n_rows) - 1
         depth = max(1, min(params["max_depth"] or DEPTH_LIMIT, self.max_splits))
         self.levels = [_level(i, n_rows, self.max_splits, self.is_partial) for i in range(depth)]
@@ -66,15 +71,22 @@ class Budget:
 
         piece_bytes = self.piece_cells * abi.dtype("i64").itemsize
         tree_pieces = max(1, self._pieces_through(depth - 1))
+        batch_bytes = backend.pool_bytes if is_paged else backend.batch_bytes  # batches take passes
         room = (
-            backend.batch_bytes // (tree_pieces * piece_bytes + tree_bytes),
+            batch_bytes // (tree_pieces * piece_bytes + tree_bytes),
             _BATCH_ROWS // bins.stride,
             _BATCH_CELLS // (bins.stride * len(bins.columns)),
         )
-        own = min(n_trees, *room), backend.pool_bytes // piece_bytes
-        most_trees, most_pieces = map(min, zip(*shard.peers.gather(own), strict=True))
+        own = (
+            min(n_trees, *room),
+            max(backend.pool_bytes // piece_bytes, is_paged * lists.n_groups),  # a node in a pass
+            min(_STORE_NODES, backend.pool_bytes // _POOL_BYTES_PER_NODE),
+        )
+        peers = ALONE if isinstance(backend, Rehearsal) else shard.peers  # each rehearses alone
+        most_trees, most_pieces, most_nodes = map(min, zip(*peers.gather(own), strict=True))
         self.batch_trees: int = max(1, most_trees)
         self.pool_pieces: int = max(1, min(self.batch_trees * tree_pieces, most_pieces))
+        self.store_nodes: int = most_nodes
 
     def _pieces_through(self, depth: int) -> int:
         return self._n_groups * sum(level.built for level in self.levels[: depth + 1])

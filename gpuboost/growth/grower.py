@@ -1,23 +1,27 @@
 """The launches that turn one round's gradients into trees."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Backend, Buffer, Launch, Step, abi
+from gpuboost.backend import Backend, Buffer, Step, abi
 from gpuboost.data.bins import Bins, copy_launch
 from gpuboost.data.labels import row_numbers
+from gpuboost.data.pages import IN_MEMORY, Layout
 from gpuboost.data.shard import Shard
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.growth.budget import Budget
 from gpuboost.growth.exchange import Exchange
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.growth.regrown import Regrown
+from gpuboost.growth.rows import Paged, Resident, count_passes
 from gpuboost.growth.sampling import RowDraws, State, feature_counts
 from gpuboost.growth.store import NodeStore
+
+_MOST_FIXED_PASSES = 32  # if a level could have more, the host waits to learn how many it has
 
 
 def _describe_trees(n_outputs: int, depth: int, params: Mapping[str, Any]) -> NDArray[np.void]:
@@ -37,26 +41,41 @@ class Grower:
     """
 
     def __init__(
-        self, backend: Backend, bins: Bins, n_outputs: int, params: Mapping[str, Any], shard: Shard
+        self,
+        backend: Backend,
+        bins: Bins,
+        n_outputs: int,
+        params: Mapping[str, Any],
+        shard: Shard,
+        layout: Layout = IN_MEMORY,
     ) -> None:
         self._peers = shard.peers
         self._backend, self._bins, self._n_outputs = backend, bins, n_outputs
         n_trees = n_outputs * params["num_parallel_tree"]
         bin_values, is_sorted, method = None, None, "kHist"
         if has_values := bins.values is not None:
-            bin_values, is_sorted = sorted_search.choose_columns(backend, bins, params)
+            found, is_sorted = sorted_search.choose_columns(layout.host or backend, bins, params)
+            bin_values = backend.upload(found)
             method = sorted_search.METHODS[params["tree_method"]]
         columns = constraints.describe_columns(bins, params, is_sorted)
         has_sets = bool(columns["is_categorical"].any())
         counts = feature_counts(params, int(bins.columns.features[-1]) + 1)
-        lists = self._lists = ColumnLists(bins, columns["has_histogram"] > 0, counts)
+        is_paged, stride = layout.page_rows > 0, layout.page_rows or bins.stride
+        lists = self._lists = ColumnLists(bins, columns["has_histogram"] > 0, counts, stride)
+        self._rows = (Paged if is_paged else Resident)(backend, bins, lists, layout)
         sorted_columns = np.flatnonzero(columns["has_histogram"] == 0)
         n_slots = min(counts["per_tree"], len(sorted_columns))
         tree_bytes = lists.tree_bytes + sorted_search.tree_bytes(bins, n_slots)
-        budget = self._budget = Budget(backend, bins, lists, n_trees, tree_bytes, params, shard)
-        batch = budget.batch_trees
+        budget = Budget(backend, bins, lists, n_trees, tree_bytes, params, shard, is_paged)
+        self._budget, batch = budget, budget.batch_trees
         self.store = NodeStore(
-            backend, bins.columns, n_trees, budget.tree_nodes, has_sets, has_values
+            backend,
+            bins.columns,
+            n_trees,
+            budget.tree_nodes,
+            budget.store_nodes,
+            has_sets,
+            has_values,
         )
         self.gh = backend.empty(n_outputs * bins.stride, "Pair")
         self._draws = RowDraws(backend, self.gh, bins.stride, batch, params)
@@ -67,22 +86,27 @@ class Grower:
 
         branches = batch * budget.levels[-1].branches
         jobs = batch * max(level.built_alone for level in budget.levels)
-        candidates = branches + 2 * jobs * lists.n_groups
+        candidates = 2 * budget.pool_pieces + lists.n_groups + branches
         set_words, queued = abi.constants()["kSetWords"], 3 * budget.max_splits + 2
         self._sorted = self._exchange = None
         if not shard.is_whole:
             self._exchange = Exchange(backend, shard.peers, lists.listed_bins(), budget.pool_pieces)
         if n_slots:
             self._sorted = sorted_search.SortedSearch(
-                backend, bins, params, sorted_columns, n_slots, batch, branches
+                backend,
+                layout.resident(backend, bins),
+                params,
+                sorted_columns,
+                n_slots,
+                batch,
+                branches,
             )
         self._state = {
-            "bins": bins.struct(),
+            **self._rows.allocate(batch, branches),
+            "gh_stride": bins.stride,
             "columns": backend.upload(columns),
             "bin_values": bin_values,
-            "listed": lists.allocate(backend, batch),
             "limits": constraints.limits(backend, params, counts, budget.max_splits),
-            "rows": backend.empty(2 * batch * bins.stride, "int"),
             "branches": backend.empty(branches, "Branch"),
             "jobs": backend.empty(jobs, "Job"),
             "small": backend.empty(branches, "int"),
@@ -142,7 +166,7 @@ class Grower:
     def _batch(self, state: State) -> Iterator[Step]:
         yield from self._draws.steps(state, self._peers)
         yield from self._quantise(state, state["n_trees"])
-        yield from self._lists.launches(self._backend, state)
+        yield from self._rows.start(state)
         for depth in range(len(self._budget.levels)):
             yield from self._level(state, state["n_trees"], depth)
 
@@ -163,34 +187,38 @@ class Grower:
 
     def _level(self, state: State, n_trees: int, depth: int) -> Iterator[Step]:
         backend, budget = self._backend, self._budget
-        level, n_rows = budget.levels[depth], n_trees * self._bins.n_rows
-        if depth:
-            yield backend.launch_on_rows("partition_rows", n_rows, s=state, level=depth - 1)
+        level, pieces = budget.levels[depth], budget.pieces(depth, n_trees)
+        yield from self._rows.partition(state, depth)
         yield backend.launch("plan_level", 1, s=state, level=depth, small_rows=level.small_rows)
-        pieces = budget.pieces(depth, n_trees)
-        for index in range(-(-pieces // budget.pool_pieces)):
-            this_pass = {"s": state, "pass": index}
-            build = backend.launch_on_rows(
-                "build_histograms", n_rows * self._lists.n_groups, level=depth, **this_pass
-            )
-            yield replace(backend.launch("clear_histograms", 1, **this_pass), blocks=build.blocks)
-            yield build
-            if self._exchange:
-                yield self._exchange.step(state, index)
-            yield backend.launch("evaluate_histograms", 2 * pieces, **this_pass)
+        if (n_passes := -(-pieces // budget.pool_pieces)) > _MOST_FIXED_PASSES:
+            yield partial(self._run_passes, state, depth, pieces)
+        else:
+            for index in range(n_passes):
+                yield from self._pass(state, depth, pieces, index)
         if level.small_rows and self._lists.n_groups:
             yield backend.launch("evaluate_rows", n_trees * level.branches, s=state, level=depth)
         if self._sorted:
             yield from self._sorted.level(state, depth)
         yield backend.launch("choose_splits", 1, s=state, level=depth)
 
-    def add_to_margins(self, bins: Bins, margins: Buffer) -> Launch:
+    def _run_passes(self, state: State, depth: int, pieces: int) -> None:
+        for index in range(count_passes(self._backend, state)):
+            self._backend.run_steps(list(self._pass(state, depth, pieces, index)))
+
+    def _pass(self, state: State, depth: int, pieces: int, index: int) -> Iterator[Step]:
+        """One poolful of a level that has up to so many pieces."""
+        yield from self._rows.build(state, depth, index)
+        if self._exchange:
+            yield self._exchange.step(state, index)
+        yield from self._rows.evaluate(state, pieces, index)
+        if pieces > (pool := self._budget.pool_pieces):
+            yield self._backend.launch_on_rows("keep_best", pool, s=state, **{"pass": index})
+
+    def add_to_margins(self, bins: Bins, margins: Buffer) -> Step:
         """Adds the round's trees to the margins of any rows binned like the training data."""
-        return self._backend.launch_on_rows(
-            "add_forest",
-            margins.size,
-            bins=bins.struct(),
-            margins=margins,
+        return self._rows.add_forest(
+            bins,
+            margins,
             n_outputs=self._n_outputs,
             roots=self._roots,
             n_trees=self._roots.size,

@@ -1,6 +1,6 @@
 """The columns that get histograms, with their bins in rows: the kernels' Listed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -27,10 +27,15 @@ def _run_bins(columns: Columns) -> NDArray[np.int32]:
 
 
 class ColumnLists:
-    """One list of the eligible columns, or if trees draw their features, one for each tree."""
+    """One list of the eligible columns, or if trees draw their features, one for each tree.
 
-    def __init__(self, bins: Bins, eligible: NDArray[np.bool_], counts: Mapping[str, int]) -> None:
-        self._bins, self._run_bins = bins, _run_bins(bins.columns) * eligible
+    `stride` is that of the rows that are at hand at once.
+    """
+
+    def __init__(
+        self, bins: Bins, eligible: NDArray[np.bool_], counts: Mapping[str, int], stride: int
+    ) -> None:
+        self._run_bins = _run_bins(bins.columns) * eligible
         self._columns = np.flatnonzero(self._run_bins)
         widths = np.sort(np.bincount(bins.columns.features[self._columns]))
         self._n_columns = int(widths[-counts["per_tree"] :].sum())  # the most that a tree draws
@@ -38,7 +43,7 @@ class ColumnLists:
         self.n_groups = -(-self._n_columns // abi.constants()["kGroup"])
         self.most_bins = int(self._run_bins.max(initial=1))
         self._is_wide = self.most_bins > abi.constants()["kBins"]
-        self._list_bytes = self.n_groups * bins.stride * abi.constants()["kGroup"] << self._is_wide
+        self._list_bytes = self.n_groups * stride * abi.constants()["kGroup"] << self._is_wide
         self.tree_bytes = self._is_per_tree * self._list_bytes
 
     def listed_bins(self) -> NDArray[np.integer]:
@@ -47,14 +52,15 @@ class ColumnLists:
             return np.full(self._n_columns, self.most_bins)
         return self._run_bins[self._columns]
 
-    def allocate(self, backend: Backend, batch: int) -> dict[str, Any]:
+    def allocate(self, backend: Backend, batch: int, bins: Bins | None = None) -> dict[str, Any]:
+        """Given bins on the device, this gathers the rows of a fixed list."""
         n_lists, group = batch if self._is_per_tree else 1, abi.constants()["kGroup"]
         columns = np.full((n_lists * self.n_groups, group), -1, np.int32)
         if not self._is_per_tree:
             columns.flat[: self._n_columns] = self._columns
         group_bins = self._run_bins[columns].max(axis=1, initial=1, where=columns >= 0)
-        made = {} if self._is_per_tree else _gathered.setdefault(backend, {})
-        key = self._bins.by_column, self._bins.columns, columns.tobytes()
+        made = {} if self._is_per_tree or not bins else _gathered.setdefault(backend, {})
+        key = bins, columns.tobytes()
         listed: dict[str, Any] = {
             "run_bins": backend.upload(self._run_bins),
             "columns": backend.upload(columns),
@@ -65,18 +71,20 @@ class ColumnLists:
             "is_per_tree": self._is_per_tree,
             "is_wide": self._is_wide,
         }
-        if not self._is_per_tree and key not in made:
-            backend.run(self._gather(backend, listed, 1))
+        if bins and not self._is_per_tree and key not in made:
+            backend.run(self.gather(backend, bins.struct(), listed, 1))
             made[key] = listed["by_row"]
         return listed
 
-    def launches(self, backend: Backend, state: dict[str, Any]) -> Iterator[Launch]:
-        if self._is_per_tree:
-            yield backend.launch("draw_columns", state["n_trees"], s=state)
-            yield self._gather(backend, state["listed"], state["n_trees"])
+    def draw(self, backend: Backend, state: dict[str, Any]) -> list[Launch]:
+        n_lists = self._is_per_tree * state["n_trees"]
+        return [backend.launch("draw_columns", n_lists, s=state)] if n_lists else []
 
-    def _gather(self, backend: Backend, listed: dict[str, Any], n_lists: int) -> Launch:
-        n_rows = n_lists * self.n_groups * self._bins.stride
+    def gather(
+        self, backend: Backend, bins: dict[str, Any], listed: dict[str, Any], n_trees: int
+    ) -> Launch:
+        n_lists = n_trees if self._is_per_tree else 1
+        n_rows = n_lists * self.n_groups * bins["stride"]
         return backend.launch_on_rows(
-            "gather_columns", n_rows, bins=self._bins.struct(), listed=listed, n_lists=n_lists
+            "gather_columns", n_rows, bins=bins, listed=listed, n_lists=n_lists
         )

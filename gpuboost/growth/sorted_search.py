@@ -54,7 +54,7 @@ def with_values(backend: Backend, bins: Bins, table: Table) -> Bins:
 
 def choose_columns(
     backend: Backend, bins: Bins, params: Mapping[str, Any]
-) -> tuple[Buffer, NDArray[np.bool_]]:
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """A value from each bin, and which columns to sort: those whose bins aren't the candidates."""
     values = backend.empty(len(bins.columns) * MAX_BIN, "double")
     backend.copy_in(values, np.full(values.size, np.nan))
@@ -71,7 +71,7 @@ def choose_columns(
     has_few = numeric & (backend.download(is_mixed) == 0) & (columns.n_bins - 1 <= most)
     has_few &= columns.edges[:, 1] != np.finfo(np.float64).min  # which must tie with -inf
     is_worth_it = has_few.sum() >= min(LEAST_FEW, numeric.sum())
-    return values, numeric & ~(has_few & is_worth_it)
+    return backend.download(values), numeric & ~(has_few & is_worth_it)
 
 
 def rounded_columns(bins: Bins, params: Mapping[str, Any]) -> NDArray[np.uint8]:

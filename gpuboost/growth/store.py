@@ -6,7 +6,6 @@ from gpuboost.backend import Backend, Launch, abi
 from gpuboost.data.columns import Columns
 from gpuboost.forest import NODE, Forest
 
-_STORE_NODES = 2**16  # or one round's, if that is more
 _MOST_ROUNDS = 256
 _NODE_LIMIT = 2**30
 
@@ -18,10 +17,11 @@ class NodeStore:
         columns: Columns,
         n_trees: int,
         tree_nodes: int,
+        most_nodes: int,
         has_sets: bool,
         has_raw: bool,
     ) -> None:
-        """`n_trees` is the number in a round."""
+        """`n_trees` is the number in a round. It holds `most_nodes`, or at least one round."""
         self._backend, self._columns, self._n_trees = backend, columns, n_trees
         round_nodes = n_trees * tree_nodes
         if round_nodes > _NODE_LIMIT:
@@ -29,7 +29,7 @@ class NodeStore:
                 f"One round could have {round_nodes:,} nodes, and the limit is {_NODE_LIMIT:,}. "
                 "Lower max_depth, max_leaves or num_parallel_tree."
             )
-        self.max_rounds = max(1, min(_STORE_NODES // round_nodes, _MOST_ROUNDS))
+        self.max_rounds = max(1, min(most_nodes // round_nodes, _MOST_ROUNDS))
         self.nodes = backend.empty(self.max_rounds * round_nodes, "Node")
         size, words = self.nodes.size, abi.constants()["kSetWords"]
         self._values = backend.empty(size, "double")

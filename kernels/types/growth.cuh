@@ -40,6 +40,11 @@ struct Placed {
   int left, right;
 };
 
+// Of a list of rows.
+struct Range {
+  int begin, end;
+};
+
 // One tree of a round. The host sets the first two lines; the kernels renew the rest.
 struct Tree {
   double eta, reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step;
@@ -123,7 +128,7 @@ struct Fork {
   Sums left, right;
   Bounds left_bounds, right_bounds;
   u64 key;
-  int tree, node, slot, begin, end;
+  int tree, node, branch, slot, begin, end;
   Placed placed;
 };
 
@@ -143,16 +148,17 @@ struct Grower {
   const double* bin_values;  // [column][kBins], NaN for an empty bin; null for tree_method="hist"
   Listed listed;
   Limits limits;
-  Pair* gh;  // [tree][stride]
+  Pair* gh;       // [tree][gh_stride]
+  i64 gh_stride;  // bins.stride, unless the bins are one page's
   Tree* trees;
   Root* roots;  // beside trees
-  int* rows;    // [level % 2][tree][stride], grouped by branch
+  int* rows;    // [level % 2][tree][stride], grouped by branch; null if each page has its own
   Branch* branches;
   Job* jobs;
   int* small;  // the branches searched without a histogram
   Fork* forks;
   i64* starts;  // running cost of the jobs, or of the forks
-  Candidate* candidates;
+  Candidate* candidates;        // two for each piece of the pool, n_groups more, and one for each branch
   u32* candidate_sets;          // beside candidates; null if no column is categorical
   Candidate* sorted_candidates;  // beside branches; null if no column is sorted
   int* queues;                  // [tree][3 * max_splits + 2]; null without max_leaves

@@ -1,0 +1,94 @@
+"""Brings bins from the host to a device: all at once, or again and again in pages of rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from gpuboost.backend import Backend, Buffer, abi
+from gpuboost.data.bins import Bins, copy_launch, copy_lines
+
+# Fits on the same bins, such as folds, share one copy.
+_uploaded: WeakKeyDictionary[Backend, dict[Bins, Bins]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a fit's bins are. By default, they are on its device from the start."""
+
+    host: Backend | None = None  # that has them otherwise
+    page_rows: int = 0  # if they stay there; a stride, as `padded` gives
+    kept_bytes: int = 0  # of pages that stay on the device too
+
+    def resident(self, backend: Backend, bins: Bins) -> Bins:
+        """The bins, all on the device."""
+        if (host := self.host) is None:
+            return bins
+        if bins not in (made := _uploaded.setdefault(backend, {})):
+            values = bins.values and backend.upload(host.view(bins.values))
+            by_column = backend.upload(host.view(bins.by_column))
+            made[bins] = replace(bins, by_column=by_column, values=values)
+        return made[bins]
+
+
+IN_MEMORY = Layout()
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: range
+    bins: dict[str, Any]  # the kernels' struct
+    slot: int | None  # of the conveyor, unless the page is kept
+
+
+class Pager:
+    """Pages of tables that have the same columns. The first that it is asked for are kept."""
+
+    def __init__(self, backend: Backend, layout: Layout, n_columns: int) -> None:
+        assert layout.host is not None
+        self._backend, self._host, self.page_rows = backend, layout.host, layout.page_rows
+        self._page_bytes = n_columns * layout.page_rows
+        self._conveyor = backend.conveyor(self._page_bytes)
+        self._n_to_keep = layout.kept_bytes // self._page_bytes
+        self._pages: dict[Bins, list[Page]] = {}
+
+    def pages(self, bins: Bins) -> list[Page]:
+        if bins not in self._pages:
+            firsts = range(0, bins.n_rows, self.page_rows)
+            n_kept = min(len(firsts), self._n_to_keep)
+            self._n_to_keep -= n_kept
+            kept = self._backend.empty(n_kept * self._page_bytes, "u8")
+            self._pages[bins] = [
+                self._page(bins, first, i % 2, kept[i * self._page_bytes :] if i < n_kept else None)
+                for i, first in enumerate(firsts)
+            ]
+        return self._pages[bins]
+
+    def _page(self, bins: Bins, first: int, slot: int, kept: Buffer | None) -> Page:
+        if kept:
+            self._send(bins, first, slot)
+            self._backend.run(copy_launch(self._backend, self._conveyor.slots[slot], kept))
+        rows = range(first, min(first + self.page_rows, bins.n_rows))
+        own = {
+            "by_column": kept or self._conveyor.slots[slot],
+            "stride": self.page_rows,
+            "n_rows": len(rows),
+        }
+        return Page(rows, abi.Packed("Bins", bins.struct() | own), None if kept else slot)
+
+    def visit(self, bins: Bins) -> Iterator[Page]:
+        """Each page is on the device for the work that is queued before the next is asked for."""
+        for page in self.pages(bins):
+            if page.slot is not None:
+                self._send(bins, page.rows.start, page.slot)
+            yield page
+
+    def _send(self, bins: Bins, first: int, slot: int) -> None:
+        self._conveyor.send(slot, partial(self._fill, bins, first))
+
+    def _fill(self, bins: Bins, first: int, target: Buffer) -> None:
+        size, steps = min(self.page_rows, bins.stride - first), (bins.stride, self.page_rows)
+        source = bins.by_column[first:]
+        copy = copy_lines(self._host, source, target, size, len(bins.columns), steps)
+        self._host.run(copy)
