@@ -55,33 +55,41 @@ def _require(wanted: Iterable[str], names: Sequence[str]) -> None:
         raise unknown("column", name, names)
 
 
-def _rows_each(n_columns: int) -> int:
+def rows_each(n_columns: int) -> int:
     return max(_LEAST_ROWS, CHUNK_CELLS // max(1, n_columns))
 
 
 def from_stream(stream: Any) -> Tables:
     """A stream can be read only once, so most of a long one waits on disk."""
     reader = pa.RecordBatchReader.from_stream(stream)
-    tables, held, n_cells = _regrouped(reader), [], 0
+    tables = regrouped(reader, rows_each(len(reader.schema)))
+    held, n_cells = [reader.schema.empty_table()], 0
     for table in tables:
-        held.append(table)
+        held.append(_copy(table))
         if (n_cells := n_cells + len(table) * table.num_columns) > HELD_CELLS:
             spool = Spool()
             tickets = [spool.put(each) for each in chain(held, tables)]
             return lambda: map(spool.get, tickets)
-    return lambda: held
+    return held.copy
 
 
-def _regrouped(reader: Any) -> Iterator[Any]:
-    """At least one table. They are copies, as the reader may lend memory that changes later."""
-    rows_each, pieces, n_rows = _rows_each(len(reader.schema)), [], 0
-    for batch in reader:
-        for start in range(0, len(batch), rows_each):
-            pieces.append(pa.concat_batches([batch.slice(start, rows_each)]))
-            if (n_rows := n_rows + len(pieces[-1])) >= rows_each:
+def _copy(table: Any) -> Any:
+    """A reader may lend memory that changes later."""
+    return pa.table(pa.concat_batches(table.to_batches()))
+
+
+def regrouped(batches: Iterable[Any], n_rows: int) -> Iterator[Any]:
+    """Record batches as tables of that many rows each, and then one of the rest."""
+    pieces, room = [], n_rows
+    for batch in batches:
+        while len(batch):
+            piece, batch = batch.slice(0, room), batch.slice(min(room, len(batch)))
+            pieces.append(piece)
+            if not (room := room - len(piece)):
                 yield pa.Table.from_batches(pieces)
-                pieces, n_rows = [], 0
-    yield pa.Table.from_batches(pieces, reader.schema)
+                pieces, room = [], n_rows
+    if pieces:
+        yield pa.Table.from_batches(pieces)
 
 
 def from_parquet(paths: Any, columns: Sequence[str] | None) -> Tables:
@@ -90,7 +98,7 @@ def from_parquet(paths: Any, columns: Sequence[str] | None) -> Tables:
     files = [file for path in listed for file in _find(os.path.expanduser(path))]
     n_cells = 0
     for path, folders in files:
-        with _opening(path) as file:
+        with opening(path) as file:
             names = [*file.schema_arrow.names, *folders]
             _require(columns or (), names)
             n_cells += file.metadata.num_rows * len(columns or names)
@@ -119,9 +127,9 @@ def _find(path: str) -> list[tuple[str, dict[str, Any]]]:
 
 def _read(files: list[tuple[str, dict[str, Any]]], columns: Sequence[str] | None) -> Iterator[Any]:
     for path, folders in files:
-        with _opening(path) as file:
+        with opening(path) as file:
             own = columns and [name for name in columns if name in file.schema_arrow.names]
-            batches = file.iter_batches(_rows_each(len(own or file.schema_arrow)), columns=own)
+            batches = file.iter_batches(rows_each(len(own or file.schema_arrow)), columns=own)
             blank = file.schema_arrow.empty_table()
             for table in chain([blank], map(pa.table, batches)):
                 for name in (name for name in folders if name not in table.column_names):
@@ -131,7 +139,7 @@ def _read(files: list[tuple[str, dict[str, Any]]], columns: Sequence[str] | None
 
 
 @contextmanager
-def _opening(path: str) -> Iterator[Any]:
+def opening(path: str) -> Iterator[Any]:
     options = {"buffer_size": _READ_BUFFER, "pre_buffer": False, "filesystem": LocalFileSystem()}
     with _explaining(path), pq.ParquetFile(path, **options) as file:
         yield file

@@ -15,6 +15,7 @@ from gpuboost.cli.reading.options import Options
 from gpuboost.inspection.words import counted
 
 _LINE_BYTES = 2**24
+_CELL_BYTES = 4  # and compressed, about one
 _FIXED = {"quote": '"', "comment": "", "max_line_size": _LINE_BYTES, "buffer_size": _LINE_BYTES}
 _SNIFFING = {
     "sample_size": 200,
@@ -82,6 +83,12 @@ class Delimited:
             self.notes.append(f"separator {layout.separator!r}")
         if n_skipped := layout.skip + (header or 0):
             self.notes.append(f"skipped {counted(n_skipped, 'line')} at the top")
+
+    @property
+    def n_cells(self) -> int:
+        """A guess from the file's size."""
+        is_packed = self._options["compression"] != "none"
+        return os.path.getsize(self.path) // (1 if is_packed else _CELL_BYTES)
 
     def tables(self, places: Sequence[int], whole: bool) -> Iterator[Any]:
         with self._explaining():

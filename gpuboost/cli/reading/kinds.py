@@ -33,10 +33,10 @@ def kind_of(dtype: Any) -> Kind:
 def kinds_of_table(table: Any) -> dict[str, Reading]:
     """How to read another file like the one that this Arrow table came from."""
     return {
-        name: frozenset(column.unique().drop_null().to_pylist())
-        if column.type == "string"
-        else kind_of(column.type)
-        for name, column in zip(table.column_names, table.columns, strict=True)
+        field.name: frozenset(table[field.name].unique().drop_null().to_pylist())
+        if field.type == "string"
+        else kind_of(field.type)
+        for field in table.schema
     }
 
 

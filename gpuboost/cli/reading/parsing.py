@@ -3,7 +3,7 @@
 import functools
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -27,6 +27,7 @@ class Parser:
     ) -> None:
         """Only `untyped` text may turn out to be numbers. With `semicolons`, 1.234 is in doubt."""
         self.names = [name for name, _ in columns]
+        self._places = {name: place for place, name in enumerate(self.names)}
         self._readings = [
             Kind.NUMBER if reading is None and name in (how.numeric or ()) else reading
             for name, reading in columns
@@ -44,18 +45,57 @@ class Parser:
 
     def parse(self, columns: Sequence[Any], locate: Callable[[int], str]) -> Any:
         """A table of these columns. All are surveyed first, as one may settle another's 1,234."""
+        found = self._survey_all(self.names, self._readings, columns, locate)
+        return pa.table(list(map(self._column, found, self._readings)), self.names)
+
+    def parse_in_turns(
+        self,
+        turns: Iterable[Sequence[str]],
+        load: Callable[[str], Any],
+        locate: Callable[[int], str],
+    ) -> Iterator[tuple[str, Any]]:
+        """As `parse`, a few columns at a time. Those that need another's mark come last."""
+        readings, waiting = dict(zip(self.names, self._readings, strict=True)), []
+        for names in turns:
+            own = [readings[name] for name in names]
+            found = self._survey_all(names, own, [*map(load, names)], locate)
+            for name in names:
+                if _is_in_doubt(each := found.pop(0)) and not self._marks:
+                    waiting.append(name)
+                else:
+                    yield name, self._column(each, readings[name])
+        for name in waiting:
+            (each,) = self._survey_all([name], [readings[name]], [load(name)], locate)
+            yield name, self._column(each, readings[name])
+
+    def leaves_alone(self, name: str) -> bool:
+        """Whether `unmarked` is all that would happen to this column, if it held numbers."""
+        reading = self._readings[self._places[name]]
+        is_free = reading is None and name not in (self._how.categorical or ())
+        return is_free or reading is Kind.NUMBER
+
+    def unmarked(self, column: Any) -> Any:
+        return _unmarked(column, self._how)
+
+    def _survey_all(
+        self,
+        names: Sequence[str],
+        readings: Sequence[Reading],
+        columns: Sequence[Any],
+        locate: Callable[[int], str],
+    ) -> list[Any]:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             survey = functools.partial(self._survey, locate)
-            found, marks = zip(*pool.map(survey, self.names, self._readings, columns), strict=True)
-        for name, column, mark in zip(self.names, columns, marks, strict=True):
+            found, marks = zip(*pool.map(survey, names, readings, columns), strict=True)
+        for name, column, mark in zip(names, columns, marks, strict=True):
             if mark:
-                self._marks.setdefault(mark, (name, column))
+                self._marks.setdefault(mark, (name, column if mark == "," else None))
         self._refuse_both_marks()
-        parsed = []
-        for each, reading in zip(found, self._readings, strict=True):
-            column = self._finish(each, reading) if isinstance(each, Cells) else each
-            parsed.append(column if reading is Kind.RAW else _unmarked(column, self._how))
-        return pa.table(parsed, self.names)
+        return list(found)
+
+    def _column(self, surveyed: Any, reading: Reading) -> Any:
+        column = self._finish(surveyed, reading) if isinstance(surveyed, Cells) else surveyed
+        return column if reading is Kind.RAW else self.unmarked(column)
 
     def _survey(
         self, locate: Callable[[int], str], name: str, reading: Reading, column: Any
@@ -154,6 +194,12 @@ class Parser:
                 raise ValueError(f"{start}, which may be {one} or {two}. Give --date-format.")
         self._formats[cells.name] = set(fitting)
         return first
+
+
+def _is_in_doubt(surveyed: Any) -> bool:
+    """Whether the decimal mark could change this column's numbers."""
+    both = surveyed.as_numbers if isinstance(surveyed, Cells) else {}
+    return bool(both) and not both["."].equals(both[","])
 
 
 def _unmarked(column: Any, how: Options) -> Any:

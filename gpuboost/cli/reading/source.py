@@ -22,7 +22,11 @@ from gpuboost.cli.reading.kinds import Reading
 from gpuboost.cli.reading.options import Options
 from gpuboost.cli.reading.parquet import Parquet
 from gpuboost.cli.reading.parsing import Parser
+from gpuboost.cli.reading.stored import Shelf, Stored, in_turns
+from gpuboost.data import arrow
 from gpuboost.inspection.words import counted
+
+HELD_CELLS = 2**26  # a table of no more is read into memory, which is quicker
 
 Columns = Mapping[str, Reading] | Sequence[tuple[str, Reading]]
 
@@ -61,18 +65,56 @@ class Source:
                     raise ValueError(_lacks(file, name, [*counts, *folders]))
 
     def read(self, columns: Columns) -> Any:
-        """These columns as an Arrow table, without the rows in which all of them are empty."""
+        """These columns, without the rows in which all of them are empty.
+
+        The result is an Arrow table, or a `Stored` one if it would be large.
+        """
         self.require([*(self._how.categorical or ()), *(self._how.numeric or ())])
         parser = self._parser(columns)
-        parts = [next(_scan(*each, parser.names, whole=True)) for each in self._files]
-        joined = [_join(chunks) for chunks in zip(*parts, strict=True)]
-        lengths = {path: len(part[0]) for path, part in zip(self.paths, parts, strict=True)}
-        table = parser.parse(joined, functools.partial(_locate, lengths, 0))
+        n_cells = sum(f.n_cells * len(parser.names) // len(f.names) for f, _ in self._files)
+        table = self._store(parser) if n_cells > HELD_CELLS else self._hold(parser)
         self.notes += [note for note in parser.notes if note not in self.notes]
         if n_empty := len(table) - int((filled := is_filled(table)).sum()):
             self.notes.append(f"left out {counted(n_empty, 'empty row')}")
             return table.filter(filled)
         return table
+
+    def _hold(self, parser: Parser) -> Any:
+        parts = [next(_scan(*each, parser.names, whole=True)) for each in self._files]
+        joined = [_join(chunks) for chunks in zip(*parts, strict=True)]
+        lengths = {path: len(part[0]) for path, part in zip(self.paths, parts, strict=True)}
+        return parser.parse(joined, functools.partial(_locate, lengths, 0))
+
+    def _store(self, parser: Parser) -> Stored:
+        """A column's type comes from all its rows, so text is first sorted by column on disk."""
+        parquets = [file for file, _ in self._files if isinstance(file, Parquet)]
+        types, lengths = {}, {file.path: file.n_rows for file in parquets}
+        for name in parser.names if len(parquets) == len(self._files) else ():
+            dtype, *others = {file.plain_type(name) for file in parquets}
+            if dtype is not None and not others and parser.leaves_alone(name):
+                types[name] = dtype
+        rest = [name for name in parser.names if name not in types]
+        raw, ends, lengths = Shelf(), [0], {path: lengths.get(path, 0) for path in self.paths}
+        for file, folders in self._files if rest else ():
+            ends.append(ends[-1])
+            lengths[file.path] = 0
+            for part in _scan(file, folders, rest, whole=False):
+                for name, piece in zip(rest, part, strict=True):
+                    raw.add(name, piece)
+                ends[-1] += 1
+                lengths[file.path] += len(part[0])
+
+        def load(name: str) -> Any:
+            return _join([raw.column(name, slice(*own)) for own in itertools.pairwise(ends)])
+
+        shelf, n_rows, step = Shelf(), sum(lengths.values()), arrow.rows_each(len(parser.names))
+        locate = functools.partial(_locate, lengths, 0)
+        for name, column in parser.parse_in_turns(in_turns(rest, n_rows), load, locate):
+            types[name] = column.type
+            for start in range(0, max(1, n_rows), step):
+                shelf.add(name, column.slice(start, step))
+        schema = pa.schema({name: types[name] for name in parser.names})
+        return Stored(schema, n_rows, parquets, parser.unmarked, shelf, step)
 
     def batches(self, columns: Columns) -> Iterator[Any]:
         """Every row of these columns, in order, as one or more Arrow tables of bounded size."""
@@ -97,8 +139,8 @@ class Source:
 
 def is_filled(table: Any) -> NDArray[np.bool_]:
     """False for the rows of bare separators that spreadsheets leave. One column has none."""
-    if table.num_columns > 1 and all(column.null_count for column in table.columns):
-        return np.asarray(functools.reduce(pc.or_, map(pc.is_valid, table.columns)), bool)
+    if table.num_columns > 1 and all(column.null_count for column in table.itercolumns()):
+        return np.asarray(functools.reduce(pc.or_, map(pc.is_valid, table.itercolumns())), bool)
     return np.ones(len(table), bool)
 
 

@@ -13,7 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gpuboost.cli.reading.stored import Stored
 from gpuboost.data.classes import encode_classes
+from gpuboost.data.frames import is_row_label
 from gpuboost.inspection.words import counted
 
 _ARGUMENTS = {"y": "target", "weight": "weight", "qid": "group"}  # a matrix's, and their roles
@@ -22,16 +24,19 @@ _ARGUMENTS = {"y": "target", "weight": "weight", "qid": "group"}  # a matrix's, 
 @dataclass
 class Examples:
     path: str
-    table: pa.Table
+    table: Any  # an Arrow table, or a `Stored` one
     roles: Mapping[str, str]  # the columns that are the "target", the "weight" and the "group"
     kept: NDArray[np.intp] | None = None  # the rows' places in the file, if some were dropped
 
     def __len__(self) -> int:
         return len(self.table)
 
-    @property
-    def features(self) -> pa.Table:
-        return self.table.drop_columns(list({*self.roles.values()}))
+    def _features(self) -> dict[str, Any]:
+        """As a matrix takes them."""
+        labels = filter(is_row_label, self.table.column_names)
+        table = self.table.drop_columns(list({*self.roles.values(), *labels}))
+        data = table.stream() if isinstance(table, Stored) else table
+        return {"data": data, "feature_names": table.column_names}
 
     @cached_property
     def target(self) -> pa.ChunkedArray:
@@ -50,8 +55,9 @@ class Examples:
                 )
         result = self
         if drop_unlabelled:
-            kept = np.flatnonzero(~_is_missing(self.target))
-            result = Examples(self.path, self.table.take(kept), self.roles, kept)
+            is_kept = ~_is_missing(self.target)
+            table = self.table.filter(is_kept)
+            result = Examples(self.path, table, self.roles, np.flatnonzero(is_kept))
         if not len(result):
             raise ValueError(f"{self.path} has no rows{' with a target' if len(self) else ''}.")
         for role, name in self.roles.items():
@@ -87,7 +93,7 @@ class Examples:
         y = self._numbers("target") if classes is None else self._class_numbers(classes)
         weight = self._numbers("weight") if "weight" in self.roles else None
         qid = self.table[self.roles["group"]].to_numpy() if "group" in self.roles else None
-        return {"data": self.features, "label": y, "weight": weight, "qid": qid}
+        return self._features() | {"label": y, "weight": weight, "qid": qid}
 
     def _class_numbers(self, classes: NDArray[Any]) -> NDArray[np.int16]:
         labels = self.labels()
@@ -118,7 +124,7 @@ class Examples:
     def fingerprint(self) -> str:
         """Of the names and values, however the file was named, stored or read in pieces."""
         digest = hashlib.sha256(ascii([self.table.column_names, self.roles]).encode())
-        for column in self.table.columns:
+        for column in self.table.itercolumns():
             if pa.types.is_temporal(column.type):
                 column = column.cast(f"int{column.type.bit_width}")
             elif not pa.types.is_integer(column.type) and not pa.types.is_floating(column.type):

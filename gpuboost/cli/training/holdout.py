@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from gpuboost import Booster, DMatrix
 from gpuboost import params as parameters
+from gpuboost.data.sources import Stream
+from gpuboost.data.table import Table
 from gpuboost.metrics import find_metrics
 from gpuboost.objectives import find_objective
 
@@ -48,12 +50,17 @@ def split(
     if data.num_row() < _LEAST_ROWS or not is_held.any():
         return None
 
-    def part(chosen: Rows) -> DMatrix:
+    def rows(chosen: Rows) -> NDArray[np.bool_]:
         mask = np.zeros(n_units, bool)
         mask[chosen] = True
-        return data.slice(np.flatnonzero(mask.repeat(sizes) if len(sizes) else mask), True)
+        return mask.repeat(sizes) if len(sizes) else mask
 
-    return part(units[is_used & ~is_held]), part(units[is_held])
+    kept, held = rows(units[is_used & ~is_held]), rows(units[is_held])
+    if sample <= _SAMPLE_SHARE and isinstance(data.table.source, Stream):
+        used = np.flatnonzero(kept | held)  # so few take less memory than the bins of all
+        data, kept, held = data.slice(used, True), kept[used], held[used]
+        data = data.viewing(data.table.held())
+    return data.slice(np.flatnonzero(kept), True), data.slice(np.flatnonzero(held), True)
 
 
 def scores(booster: Booster, held: DMatrix) -> dict[str, dict[str, Any]]:
@@ -71,14 +78,17 @@ def scores(booster: Booster, held: DMatrix) -> dict[str, dict[str, Any]]:
         each.set_param("eval_metric", names)
     ours, plain = (
         model._scores(held, "validation", None, True),
-        constant._scores(_shuffled_in_queries(held), "validation", None, True),
+        constant._scores(_without_features(held), "validation", None, True),
     )
     return {name: {"model": ours[name], "constant": plain[name]} for name in ours}
 
 
-def _shuffled_in_queries(data: DMatrix) -> DMatrix:
-    """Tied rows are ranked in the file's order, which may be that of their relevance."""
+def _without_features(data: DMatrix) -> DMatrix:
+    """Tied rows are ranked in the file's order, which may be that of their relevance: shuffle."""
+    shape = data.num_row(), data.num_col()
+    data = data.viewing(Table(np.broadcast_to(np.float32(np.nan), shape)))
     if not len(sizes := data.get_group()):
         return data
     draws = np.random.RandomState(0).permutation(data.num_row())
-    return data.slice(np.lexsort([draws, np.arange(len(sizes)).repeat(sizes)]), True)
+    data._info = data._info.take(np.lexsort([draws, np.arange(len(sizes)).repeat(sizes)]))
+    return data

@@ -69,16 +69,7 @@ class Run:
             self._device = backend.device
 
     def carry_out(self) -> None:
-        request = self._request
-        with self._console.status("Reading"):
-            examples = self._read()
-        choice = tasks.choose(examples[0], request.task, self._params.get("objective"))
-        classes = tasks.settle(examples[0], choice.task, self._params)
-        data, *valid = self._matrices(examples, classes)
-        if self._checkpoints:
-            own = request.patience, request.holdout, request.missing, request.class_weight
-            self._checkpoints.identify([each.fingerprint() for each in examples], self._params, own)
-        self._show_data(examples[0], choice, data, classes)
+        request, (classes, (data, *valid)) = self._request, self._prepare()
         fitter = fitting.Fitter(
             self._params, self._checkpoints, lambda text: self._say(Resumed=text)
         )
@@ -89,6 +80,20 @@ class Run:
             booster = fitter.fit("model", data, self._try_on_holdout(fitter, data, classes))
         booster.set_attr(**request.how.for_the_model)
         self._save(booster, data.num_row())
+
+    def _prepare(self) -> tuple[Any, list[DMatrix]]:
+        """The classes and the matrices. What else was read is freed before the fit."""
+        request = self._request
+        with self._console.status("Reading"):
+            examples = self._read()
+        choice = tasks.choose(examples[0], request.task, self._params.get("objective"))
+        classes = tasks.settle(examples[0], choice.task, self._params)
+        matrices = self._matrices(examples, classes)
+        if self._checkpoints:
+            own = request.patience, request.holdout, request.missing, request.class_weight
+            self._checkpoints.identify([each.fingerprint() for each in examples], self._params, own)
+        self._show_data(examples[0], choice, matrices[0], classes)
+        return classes, matrices
 
     def _read(self) -> list[Examples]:
         """The training rows, and then any for validation, with the same kinds of column."""
@@ -157,7 +162,7 @@ class Run:
         self, examples: Examples, choice: tasks.Choice, data: DMatrix, classes: Any
     ) -> None:
         source, n_dropped = self._sources[0], self._n_read - len(examples)
-        columns = summary.describe_columns(source.names, examples)
+        columns, view = summary.describe_columns(source.names, examples)
         self._report |= {
             "task": choice.task,
             "target": examples.roles["target"],
@@ -174,7 +179,7 @@ class Run:
             Task=f"{choice.task}, as {choice.reason}"
             + (f" (or pass --task {choice.other})" if choice.other else ""),
         )
-        self._console.print("", summary.columns_view(columns, examples), "")
+        self._console.print("", view, "")
         if ids := summary.likely_ids(columns, len(examples)):
             warnings.warn(
                 f"Every row has its own text in {listing(ids, 5)}. Leave IDs out with --ignore.",

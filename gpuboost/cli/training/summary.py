@@ -26,16 +26,16 @@ _LEAST_ID_ROWS = 50
 Column = dict[str, Any]
 
 
-def describe_columns(names: Sequence[str], examples: Examples) -> list[Column]:
-    """One entry for each of the file's columns."""
+def describe_columns(names: Sequence[str], examples: Examples) -> tuple[list[Column], Table]:
+    """An entry for each of the file's columns, and their view. Each is read once."""
     roles = {name: role for role, name in examples.roles.items()}
-    read = dict(zip(examples.table.column_names, examples.table.columns, strict=True))
-    return [
-        {"name": name, "role": roles.get(name, "feature"), **_describe(read[name])}
-        if name in read
-        else {"name": name, "role": "ignored"}
-        for name in names
-    ]
+    is_listed, table = len(names) <= _MOST_TABLE_ROWS, examples.table
+    found, values = {name: {"name": name, "role": "ignored"} for name in names}, {}
+    for name, column in zip(table.column_names, table.itercolumns(), strict=True):
+        found[name] |= {"role": roles.get(name, "feature"), **_describe(column)}
+        values[name] = _values(found[name], column) if is_listed else ""
+    columns = list(found.values())
+    return columns, _one_by_one(columns, values) if is_listed else _by_kind(columns)
 
 
 def _describe(column: pa.ChunkedArray) -> Column:
@@ -52,9 +52,7 @@ def likely_ids(columns: Sequence[Column], n_rows: int) -> list[str]:
     return [each["name"] for each in features if each.get("categories") == n_rows >= _LEAST_ID_ROWS]
 
 
-def columns_view(columns: Sequence[Column], examples: Examples) -> Table:
-    if len(columns) > _MOST_TABLE_ROWS:
-        return _by_kind(columns)
+def _one_by_one(columns: Sequence[Column], values: Mapping[str, str]) -> Table:
     table = _table("Column", "Read as", ">Missing", "Values")
     for each in columns:
         name, role = harmless(each["name"]), each["role"]
@@ -65,7 +63,7 @@ def columns_view(columns: Sequence[Column], examples: Examples) -> Table:
             Text(name),
             each["read_as"] if role == "feature" else f"{each['read_as']} ({role})",
             f"{each['missing']:,}" if each["missing"] else "",
-            Text(_values(each, examples.table[each["name"]]), no_wrap=True, overflow="ellipsis"),
+            Text(values[each["name"]], no_wrap=True, overflow="ellipsis"),
             style=None if role == "feature" else "cyan",
         )
     return table
