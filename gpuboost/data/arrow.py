@@ -136,6 +136,7 @@ def _read(files: list[tuple[str, dict[str, Any]]], columns: Sequence[str] | None
                     values = pa.repeat(folders[name], len(table))
                     table = table.append_column(name, values.dictionary_encode())
                 yield table.select(columns) if columns else table
+    pa.default_memory_pool().release_unused()  # training follows, and needs the room
 
 
 @contextmanager

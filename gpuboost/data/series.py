@@ -109,6 +109,9 @@ def read(column: Any, what: str, is_categorical: bool) -> Series:
     """From `as_column`. `is_categorical` settles what the column's own type leaves open."""
     if isinstance(column, np.ndarray):
         return _from_numpy(column, what, is_categorical)
+    if type(column).__module__ == "pyarrow.lib":  # narwhals takes longer than a batch's column
+        with suppress(*_NOT_FOR_ARROW):
+            return _from_arrow(column)
     import narwhals as nw
 
     is_pandas = nw.dependencies.is_pandas_series(column)

@@ -1,8 +1,11 @@
 """The four forms that a table's values are kept in. Each hands out floats a piece at a time."""
 
+import io
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -139,7 +142,7 @@ class Stream:
         places = np.arange(self.n_rows)[rows] if isinstance(rows, slice) else rows
         wanted, order = np.unique(places, return_inverse=True)
         found = [np.empty((0, len(self.columns[features])), np.float32)]
-        for _, batch in self._keeping(wanted).numbered():
+        for _, batch in self.keeping(wanted).numbered():
             values = self._in_common_levels(batch).read(slice(None), features, missing)
             found.append(arrays.host_copy(values))
         values = np.concatenate(found)
@@ -158,9 +161,11 @@ class Stream:
         if isinstance(rows, slice) and rows == slice(None):
             return self
         places = np.arange(self.n_rows)[rows] if isinstance(rows, slice) else rows
-        return self._keeping(places) if _ascend(places) else self.collected(places)
+        return self.keeping(places) if _ascend(places) else self.collected(places)
 
-    def _keeping(self, places: NDArray[np.int64]) -> "Stream":
+    def keeping(self, places: NDArray[np.int64]) -> "Stream":
+        """Just the rows at these ascending places."""
+
         def batches() -> Iterator[Batch]:
             for first_row, batch in self.numbered():
                 start, end = places.searchsorted([first_row, first_row + batch.shape[0]])
@@ -168,6 +173,16 @@ class Stream:
                 yield batch if is_whole else batch.take(places[start:end] - first_row)
 
         return replace(self, batches=batches, n_rows=len(places))
+
+    def held(self) -> "Stream":
+        """In memory, in one block. Malloc would not give the system back that of small arrays."""
+        block, ends = io.BytesIO(), [0]
+        for batch in self.batches():
+            ends.append(ends[-1] + block.write(pickle.dumps(batch)))
+        content = block.getbuffer()
+        return replace(
+            self, batches=lambda: (pickle.loads(content[a:b]) for a, b in pairwise(ends))
+        )
 
     def collected(self, rows: Rows = slice(None)) -> Frame:
         values = self.read(rows, slice(None), self.missing)

@@ -102,13 +102,6 @@ class Table:
         """A copy of these rows."""
         return Table(self.source.take(rows), self.missing, self.names, self.types)
 
-    def held(self) -> "Table":
-        """This table, with its batches in memory if it has any."""
-        if not isinstance(source := self.source, Stream):
-            return self
-        batches = [batch.take(slice(None)) for batch in source.batches()]
-        return Table(replace(source, batches=batches.copy), self.missing, self.names, self.types)
-
     def matched(self, schema: Schema, what: str) -> "Table":
         """This table, called `what`, with just the schema's features, in their order."""
         source, names, types = self.source, self.names, self.types

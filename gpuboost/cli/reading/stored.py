@@ -121,3 +121,4 @@ class Stored:
             if self.is_kept is not None:
                 table = table.filter(self.is_kept[start : start + step])
             yield Unread(table.columns, len(table)).converted(names, ())
+        pa.default_memory_pool().release_unused()  # training follows, and needs the room

@@ -56,10 +56,11 @@ def split(
         return mask.repeat(sizes) if len(sizes) else mask
 
     kept, held = rows(units[is_used & ~is_held]), rows(units[is_held])
-    if sample <= _SAMPLE_SHARE and isinstance(data.table.source, Stream):
+    if sample <= _SAMPLE_SHARE and isinstance(source := data.table.source, Stream):
         used = np.flatnonzero(kept | held)  # so few take less memory than the bins of all
         data, kept, held = data.slice(used, True), kept[used], held[used]
-        data = data.viewing(data.table.held())
+        own = source.keeping(used).held()
+        data = data.viewing(Table(own, data.table.missing, data.feature_names, data.feature_types))
     return data.slice(np.flatnonzero(kept), True), data.slice(np.flatnonzero(held), True)
 
 
