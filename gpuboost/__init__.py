@@ -76,8 +76,8 @@ def __getattr__(name: str) -> Any:
     """Loads estimators and pictures on first use, as scikit-learn and matplotlib import slowly."""
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name == "sklearn":
-        return import_module("gpuboost.sklearn")
+    if name in ("dask", "sklearn"):
+        return import_module(f"gpuboost.{name}")
     if name in __all__:
         module = {"XGB": "sklearn", "GPU": "estimators"}.get(name[:3], "plots")
         return getattr(import_module(f"gpuboost.{module}"), name)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost import params as parameters
+from gpuboost.backend.peers import ALONE, Peers
 from gpuboost.data.classes import are_class_probabilities, find_classes, has_columns, shape_of
 from gpuboost.data.labels import check_weights, per_row
 from gpuboost.forest import Model
@@ -18,6 +19,8 @@ from gpuboost.objectives import find_objective
 DEFAULT_OBJECTIVE = "binary:logistic"
 BINARY = (DEFAULT_OBJECTIVE, "binary:logitraw", "binary:hinge", "reg:logistic")
 _FOR_MANY = {"logloss": "mlogloss", "error": "merror"}  # like the objective, they follow the labels
+_DIGIT_BITS = 23  # float64 adds 2^30 of them exactly
+_NEGLIGIBLE = 1e-80  # beside any weight that float32 holds
 
 
 class Classified(Borrowed):
@@ -30,16 +33,18 @@ def can_classify(objective: str) -> bool:
     return find_objective(objective).is_multiclass or objective in BINARY
 
 
-def settle(params: dict[str, Any], y: Any, earlier: Model | None = None) -> NDArray[Any] | None:
-    """Completes `params` for these labels, and returns the classes that they name, if any."""
+def settle(
+    params: dict[str, Any], y: Any, earlier: Model | None = None, peers: Peers = ALONE
+) -> NDArray[Any] | None:
+    """Completes `params` for all workers' labels, and returns the classes they name, if any."""
     is_named = "objective" in params
     name = params.setdefault("objective", DEFAULT_OBJECTIVE)
     is_multiclass = find_objective(name).is_multiclass
     if has_columns(y):
         classes, n_classes = None, shape_of(y)[1]
-        is_multiclass = is_multiclass if is_named else are_class_probabilities(y)
+        is_multiclass = is_multiclass if is_named else are_class_probabilities(y, peers)
     else:
-        classes = _classes_to_fit(y, earlier)
+        classes = _classes_to_fit(y, earlier, peers)
         n_classes = max(2, len(classes))
         is_multiclass |= n_classes > 2
     # To XGBoost, 1 is one output. A fold may have fewer classes than the whole.
@@ -55,40 +60,53 @@ def settle(params: dict[str, Any], y: Any, earlier: Model | None = None) -> NDAr
     return classes
 
 
-def _classes_to_fit(y: Any, earlier: Model | None) -> NDArray[Any]:
+def _classes_to_fit(y: Any, earlier: Model | None, peers: Peers) -> NDArray[Any]:
     """A model that is continued keeps its classes, even if these labels lack some."""
     if earlier is not None and earlier.classes is not None:
         return earlier.classes
-    found = find_classes(y)
+    found = find_classes(y, peers)
     if earlier is not None and found.dtype.kind in "iuf" and {*found} < {*classes_of(earlier)}:
         return classes_of(earlier)
     return found
 
 
 def weigh_classes(
-    class_weight: Any, classes: NDArray[Any], parts: Sequence[dict[str, Any]]
+    class_weight: Any, classes: NDArray[Any], parts: Sequence[dict[str, Any]], peers: Peers = ALONE
 ) -> None:
     """Multiplies each part's "weight" by that of its "label", a class's number.
 
     The first part is for training.
     """
-    factors = _class_factors(class_weight, classes, parts[0])
+    factors = _class_factors(class_weight, classes, parts[0], peers)
     for part in parts:
-        part["weight"] = _weights(part) * factors[part["label"].ravel()]
+        part["weight"] = _weights(part, peers) * factors[part["label"].ravel()]
 
 
-def _weights(part: dict[str, Any]) -> NDArray[Any]:
+def _weights(part: dict[str, Any], peers: Peers) -> NDArray[Any]:
     if part["weight"] is None:
         return np.ones(len(part["label"]))
-    check_weights(weights := per_row(part["weight"], len(part["label"]), "weight"))
+    check_weights(weights := per_row(part["weight"], len(part["label"]), "weight"), peers.size == 1)
     return weights
 
 
+def _totals(
+    labels: NDArray[Any], weights: NDArray[Any], n_classes: int, peers: Peers
+) -> NDArray[np.float64]:
+    """Each class's weight. Digits that add up exactly keep the order of rows out of it."""
+    rest, totals = weights.astype(np.float64), np.zeros(n_classes)
+    while (largest := max(peers.gather(rest.max(initial=0)))) > _NEGLIGIBLE:
+        unit = 2.0 ** (math.frexp(largest)[1] - _DIGIT_BITS)
+        digits = np.floor(rest / unit)
+        totals += unit * sum(peers.gather(np.bincount(labels, digits, n_classes)))
+        rest -= unit * digits
+    return totals
+
+
 def _class_factors(
-    given: Any, classes: NDArray[Any], training: dict[str, Any]
+    given: Any, classes: NDArray[Any], training: dict[str, Any], peers: Peers
 ) -> NDArray[np.float64]:
     if isinstance(given, str) and given == "balanced":
-        totals = np.bincount(training["label"].ravel(), _weights(training), len(classes))
+        totals = _totals(training["label"].ravel(), _weights(training, peers), len(classes), peers)
         share = math.fsum(totals) / max(int(np.count_nonzero(totals)), 1)
         return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
     if not hasattr(given, "items"):

@@ -8,7 +8,7 @@ from gpuboost import devices
 from gpuboost.backend import driver
 from gpuboost.backend.cpu import CpuBackend
 
-NOT_FOR_GPU_TESTS = "duckdb|matplotlib|onnx|optuna|orjson|polars"
+NOT_FOR_GPU_TESTS = "dask|distributed|duckdb|matplotlib|onnx|optuna|orjson|polars"
 
 settings.register_profile(
     "seeded",

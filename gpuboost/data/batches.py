@@ -121,7 +121,7 @@ class _Survey:
         if table.is_empty(feature) and self._n_rows:
             return
         if self._is_filled[feature]:
-            now, then = map(_plural, (kind, self._kinds.get(feature)))
+            now, then = map(plural, (kind, self._kinds.get(feature)))
             raise ValueError(
                 f"{table.describe(feature)} holds {now} in the batch that starts at row "
                 f"{self._n_rows:,}, but {then} before that. Give it one type in every batch."
@@ -140,5 +140,5 @@ class _Survey:
         return Stream(batches, columns, self._n_rows, self._is_filled, self._missing, self._array)
 
 
-def _plural(kind: str | None) -> str:
+def plural(kind: str | None) -> str:
     return "numbers" if kind is None else kind.removesuffix("s") + "s"

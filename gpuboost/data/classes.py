@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
+from gpuboost.backend.peers import ALONE, Peers
 from gpuboost.data import series
 from gpuboost.data.labels import host_numbers, require
 from gpuboost.data.numbers import as_array
@@ -61,11 +62,11 @@ def _strings(y: Any) -> tuple[NDArray[np.str_], NDArray[np.intp]] | None:
     return np.array(read.levels), read.values.astype(np.intp)
 
 
-def find_classes(y: Any) -> NDArray[Any]:
+def find_classes(y: Any, peers: Peers = ALONE) -> NDArray[Any]:
     if strings := _strings(y):
         levels, places = strings
         y = levels[np.flatnonzero(np.bincount(places))]
-    classes = np.unique(plain_labels(y))
+    classes = np.unique(np.concatenate(peers.gather(np.unique(plain_labels(y)))))
     if len(classes) > CLASS_LIMIT:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {CLASS_LIMIT:,}. "
@@ -75,6 +76,8 @@ def find_classes(y: Any) -> NDArray[Any]:
 
 
 def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
+    if shape_of(y) == (0,):  # a worker may have no rows of a set, and they have no telling type
+        return np.empty(0, np.int16)
     if strings := _strings(y):
         levels, places = strings
         by_level = classes[:-1].astype(str).searchsorted(levels)
@@ -100,7 +103,9 @@ def has_columns(y: Any) -> bool:
     return len(shape) == 2 and shape[1] > 1
 
 
-def are_class_probabilities(y: Any) -> bool:
+def are_class_probabilities(y: Any, peers: Peers = ALONE) -> bool:
     """Whether a matrix has fractions, and rows that add up to 1."""
     matrix = host_numbers(y, "y")
-    return bool(((matrix > 0) & (matrix < 1)).any() and np.allclose(matrix.sum(axis=1), 1, 1e-3))
+    own = ((matrix > 0) & (matrix < 1)).any(), np.allclose(matrix.sum(axis=1), 1, 1e-3)
+    has_fractions, adds_up = zip(*peers.gather(own), strict=True)
+    return any(has_fractions) and all(adds_up)

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuboost import params as parameters
 from gpuboost.backend import arrays
 from gpuboost.booster import Booster, ModelSource
+from gpuboost.callback import TrainingCallback
 from gpuboost.classification import Classified
 from gpuboost.custom.calling import Function
 from gpuboost.data.schema import Schema
@@ -39,7 +39,20 @@ _PLACING = ("device", "n_jobs", "nthread")
 
 def column_names(X: Any) -> Any:
     """A frame's, of whatever type they are. An Arrow table's `columns` are its data."""
+    if isinstance(X, Table):
+        return X.names or ()
     return getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ())
+
+
+class Fit(NamedTuple):
+    """What a fit is given, besides its data."""
+
+    params: dict[str, Any]
+    places: list[int]  # which part of the data each evaluation set is
+    start: Booster | None
+    callbacks: Sequence[TrainingCallback] | None
+    patience: int | None
+    verbose: bool | int | None
 
 
 class Estimator(Settings):
@@ -130,47 +143,56 @@ class Estimator(Settings):
     ) -> Self:
         if training["label"] is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
-        params, earlier, start = self._given(), None, None
+        params, start = self._given(), None
         if xgb_model is not None:
             start = Booster()
-            start.model = earlier = read_model(xgb_model)
-            params.setdefault("objective", earlier.params["objective"])
+            start.model = read_model(xgb_model)
+            params.setdefault("objective", start.model.params["objective"])
         if "objective" in params:
             self._check_objective(params["objective"])
-        is_own = [any(each.get(name) is not training[name] for name in training) for each in sets]
-        others = list(compress(sets, is_own))
-        for each in others:
-            require_transformed(training["data"], each["data"])
-        classes = self._prepare(params, [training, *others], earlier)
-        data = Classified(**training, missing=self.missing, feature_types=self.feature_types)
-        data.classes = classes
-        evals = [
-            self._matrix_like(data.table.schema, each, "An evaluation set") if own else data
-            for each, own in zip(sets, is_own, strict=True)
-        ]
+        parts, places = [training], []
+        for each in sets:
+            if is_own := any(each.get(name) is not training[name] for name in training):
+                require_transformed(training["data"], each["data"])
+                parts.append(each)
+            places.append(len(parts) - 1 if is_own else 0)
+        given = Fit(params, places, start, self.callbacks, self.early_stopping_rounds, verbose)
         are_strings = all(isinstance(name, str) for name in column_names(training["data"]))
         scores: dict[str, Any] = {}
         try:
-            booster = train(
-                params,
-                data,
-                self.get_num_boosting_rounds(),
-                [(each, f"validation_{i}") for i, each in enumerate(evals)],
-                obj=self._obj(),
-                custom_metric=self._metrics()[1],
-                early_stopping_rounds=self.early_stopping_rounds,
-                evals_result=scores,
-                verbose_eval=verbose,
-                xgb_model=start,
-                callbacks=self.callbacks,
-            )
+            booster = self._train(given, parts, scores)
         except KeyboardInterrupt as interrupt:
             if (finished := vars(interrupt).get("booster")) and finished.num_boosted_rounds():
                 self._adopt(finished.copy(), scores, are_strings)
             raise
-        booster.model = replace(booster.model, classes=classes)
         self._adopt(booster, scores, are_strings)
         return self
+
+    def _train(self, given: Fit, parts: list[Arguments], scores: dict[str, Any]) -> Booster:
+        """The first of the `parts` trains."""
+        classes = self._prepare(given.params, parts, given.start.model if given.start else None)
+        data = Classified(**parts[0], missing=self.missing, feature_types=self.feature_types)
+        data.classes = classes
+        schema = data.table.schema
+        matrices = [
+            data,
+            *(self._matrix_like(schema, each, "An evaluation set") for each in parts[1:]),
+        ]
+        booster = train(
+            given.params,
+            data,
+            self.get_num_boosting_rounds(),
+            [(matrices[place], f"validation_{i}") for i, place in enumerate(given.places)],
+            obj=self._obj(),
+            custom_metric=self._metrics()[1],
+            early_stopping_rounds=given.patience,
+            evals_result=scores,
+            verbose_eval=given.verbose,
+            xgb_model=given.start,
+            callbacks=given.callbacks,
+        )
+        booster.model = replace(booster.model, classes=classes)
+        return booster
 
     def _matrix_like(self, schema: Schema, given: Arguments, what: str) -> Borrowed:
         """Columns are matched first, since `feature_types` goes by the training data's order."""

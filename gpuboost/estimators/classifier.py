@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score
 
 from gpuboost import classification
 from gpuboost.backend import arrays
+from gpuboost.backend.peers import ALONE
 from gpuboost.booster import Booster
 from gpuboost.data.classes import encode_classes, has_columns, plain_labels, shape_of
 from gpuboost.estimators.base import Estimator
@@ -50,18 +51,18 @@ class GPUBoostClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _prepare(
         self, params: dict[str, Any], parts: Sequence[Arguments], earlier: Model | None
     ) -> NDArray[Any] | None:
-        y = parts[0]["label"]
-        if (classes := classification.settle(params, y, earlier)) is None:
+        y, peers = parts[0]["label"], parts[0]["shard"].peers if "shard" in parts[0] else ALONE
+        if (classes := classification.settle(params, y, earlier, peers)) is None:
             if self.class_weight is not None:
                 raise ValueError("class_weight needs one class a row. Use sample_weight.")
             return None
         if len(shape_of(y)) == 2:
             message = "A column-vector y was passed when a 1d array was expected. It is flattened."
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            warnings.warn(message, DataConversionWarning, stacklevel=5)
         for part in parts:
             part["label"] = encode_classes(part["label"], classes)
         if self.class_weight is not None:
-            classification.weigh_classes(self.class_weight, classes, parts)
+            classification.weigh_classes(self.class_weight, classes, parts, peers)
         return classes
 
     def _adopt(self, booster: Booster, scores: dict[str, Any], are_strings: bool = True) -> None:

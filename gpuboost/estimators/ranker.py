@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import narwhals
 
+from gpuboost.booster import Booster
 from gpuboost.data.table import Table
 from gpuboost.estimators.base import Estimator, column_names
 from gpuboost.estimators.functions import QueryMetricAdapter
 from gpuboost.estimators.held_out import Arguments, evaluation_sets, validation_set
 from gpuboost.forest import Model
+from gpuboost.matrix import DMatrix
 from gpuboost.objectives import find_objective
 from gpuboost.params import foreign
 
@@ -18,13 +20,15 @@ def _without_qid(X: Any) -> tuple[Any, Any]:
     """A frame's features, and its column "qid" if it has one."""
     if "qid" not in column_names(X):
         return X, None
+    if hasattr(X, "dask"):
+        return X.drop(columns="qid"), X["qid"]
     frame = narwhals.from_native(X, eager_only=True)
     return frame.drop("qid").to_native(), frame["qid"].to_numpy()
 
 
-def _find_queries(part: Arguments) -> None:
+def find_queries(part: Arguments) -> None:
     part["data"], column = _without_qid(part["data"])
-    if (count := sum(each is not None for each in (column, part["qid"], part["group"]))) != 1:
+    if (count := sum(each is not None for each in (column, part.get("qid"), part["group"]))) != 1:
         raise ValueError(
             'Ranking needs exactly one of group, qid and a column "qid" in X (for eval_set, '
             f"eval_group or eval_qid; for X_val, group_val or qid_val), but there are {count}."
@@ -54,7 +58,7 @@ class GPUBoostRanker(Estimator):
     ) -> None:
         params.setdefault("objective", self._default_objective)
         for part in parts:
-            _find_queries(part)
+            find_queries(part)
 
     def fit(  # type: ignore[override]
         self,
@@ -103,8 +107,10 @@ class GPUBoostRanker(Estimator):
         """The last of `eval_metric`, or by default the objective's metric."""
         given = {"data": X, "label": y, "group": group, "qid": qid, "weight": sample_weight}
         booster = self.get_booster()
-        _find_queries(given)
-        matrix = self._matrix_like(booster._schema(), given, "X")
+        find_queries(given)
+        return self._last_score(booster, self._matrix_like(booster._schema(), given, "X"))
+
+    def _last_score(self, booster: Booster, matrix: DMatrix) -> float:
         scores = booster._scores(matrix, "X", self._metrics()[1], True)
         if not scores:
             raise ValueError("score needs a metric: set eval_metric.")

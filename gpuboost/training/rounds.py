@@ -65,7 +65,7 @@ def progress_bar(
 
 def _is_built_in(each: object) -> bool:
     """A subclass may do anything in its hooks."""
-    return type(each) in _BUILT_IN
+    return type(each) in _BUILT_IN or "_only_watches" in vars(type(each))
 
 
 def run(
@@ -84,7 +84,7 @@ def run(
         except BaseException as error:
             if isinstance(model, GrowingBooster):
                 model.rewind(loop.last_whole_round)
-                _rescue(model.copy(), error, checkpoints)
+                rescue(model.copy(), error, checkpoints)
             raise
         finally:
             model.finish()
@@ -95,7 +95,7 @@ def run(
     return result
 
 
-def _rescue(booster: Booster, error: BaseException, checkpoints: list[TrainingCheckPoint]) -> None:
+def rescue(booster: Booster, error: BaseException, checkpoints: list[TrainingCheckPoint]) -> None:
     """The error carries the finished rounds. An interrupt or an exit also saves them."""
     vars(error)["booster"] = booster
     for each in () if isinstance(error, Exception) else checkpoints:
@@ -106,7 +106,7 @@ def _rescue(booster: Booster, error: BaseException, checkpoints: list[TrainingCh
 
 
 class _Loop:
-    """Workers grow the same batches, and all stop if a callback stops any of them."""
+    """Workers grow the same batches at the first one's rates. A callback on any stops them all."""
 
     def __init__(
         self, model: Growing, callbacks: list[TrainingCallback], bar: ProgressBar, peers: Peers
@@ -135,9 +135,10 @@ class _Loop:
             if any(each.before_iteration(model, epoch, history.log) for each in callbacks):
                 break
             rates.append(model.learning_rate)
-        if any(self._peers.gather(len(rates) < size)):
+        every = self._peers.gather(rates)
+        if min(map(len, every)) < size:
             return False
-        for epoch, scores in zip(epochs, model.grow(rates), strict=True):
+        for epoch, scores in zip(epochs, model.grow(every[0]), strict=True):
             history.add(scores)
             for each in callbacks:
                 stops |= bool(each.after_iteration(model, epoch, history.log))
