@@ -1,7 +1,7 @@
 """Boosting on one device. A round is a fixed list of launches, recorded once and replayed."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -77,10 +77,11 @@ class Boosting:
             for metric in own_metrics
         ]
         self._gradients = objective.gradients(self._train, self.params, grower.gh, counters)
+        adding = [grower.add_to_margins(rows, targets.margins) for rows, targets in self.walked]
         self.steps = [
             *self._gradients,
             *grower.grow(),
-            *(grower.add_to_margins(rows, targets.margins) for rows, targets in self.walked),
+            *chain(*adding),
             *(step for scorer in self._scorers for step in scorer.steps),
             self.store.end_round(),
         ]

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi, arrays
 from gpuboost.backend.cpu import CpuBackend
-from gpuboost.data.bins import Binner, Bins, on_some_rows
+from gpuboost.data.bins import Binner, Bins, on_some_rows, row_cells
 from gpuboost.data.labels import require
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import Model
@@ -22,6 +22,7 @@ from gpuboost.tallies import start_margins
 
 _CPU_CHUNK_STEPS = 2**28  # keeps one launch short enough for Ctrl-C
 _STEPS_PER_BLOCK = 2**15
+_ONE_ROW_FEATURES = 2**18  # a sparse row with more takes longer to fill in than to set up for
 
 
 class Predictor:
@@ -48,8 +49,8 @@ class Predictor:
         n_outputs, shape = self._model.n_outputs, self._shape(table.n_rows, output_margin)
         in_place = backend.device == table.device
         result = arrays.empty_beside(table.array, shape) if in_place else np.empty(shape)
-        rows_each, margins, out, launches = self._prepare(backend, table, output_margin)
-        for first, chunk in table.chunks(rows_each):
+        chunks, margins, out, launches = self._prepare(backend, table, output_margin)
+        for first, chunk in chunks:
             rows = slice(first, first + len(chunk))
             if base_margin is not None:
                 given = np.zeros((n_outputs, margins.size // n_outputs))
@@ -62,14 +63,15 @@ class Predictor:
     def suits_one_row(self, table: Table) -> bool:
         """Whether `predict_one` can take this table. Categories need lookups for each."""
         needs_more = table.levels or self._columns.encodings or self._model.needs_base_margin
-        return table.n_rows == 1 and table.device == "cpu" and not needs_more
+        is_vast = table.is_sparse and table.n_features > _ONE_ROW_FEATURES
+        return table.n_rows == 1 and table.device == "cpu" and not (needs_more or is_vast)
 
     def predict_one(self, table: Table, output_margin: bool) -> Any:
         """On the CPU. Setting up takes longer than the row, so each thread keeps its launches."""
         kept, key = vars(self._for_one_row), "margin" if output_margin else "value"
         if key not in kept:
             own, row = CpuBackend(1), np.empty((1, table.n_features))
-            _, _, out, launches = self._prepare(own, table, output_margin)
+            _, _, out, launches = self._prepare(own, Table(row), output_margin)
             result = own.view(out).reshape(self._shape(1, output_margin))
             kept[key] = row, own.record(launches(row, True)), result
         row, replay, result = kept[key]
@@ -82,8 +84,8 @@ class Predictor:
 
     def _prepare(
         self, backend: Backend, table: Table, output_margin: bool
-    ) -> tuple[int, Buffer, Buffer, Callable[[Any, bool], list[Launch]]]:
-        """The most rows in a chunk, their margins and results, and the launches for a chunk."""
+    ) -> tuple[Iterator[tuple[int, Any]], Buffer, Buffer, Callable[[Any, bool], list[Launch]]]:
+        """The table's chunks, room for their margins and results, and the launches for a chunk."""
         n_outputs = self._model.n_outputs
         bins = self._chunk_bins(backend, table, n_outputs)
         binner, trees = Binner(backend, bins, table), self._upload(backend)
@@ -100,7 +102,7 @@ class Predictor:
                 self._objective.link_launch(backend, margins, n_outputs, n, out, output_margin),
             ]
 
-        return bins.n_rows, margins, out, launches
+        return binner.chunks(bins.n_rows), margins, out, launches
 
     def leaves(self, backend: Backend, table: Table) -> Any:
         """[row][tree] the number of the node that each row reaches. On the table's device."""
@@ -109,7 +111,7 @@ class Predictor:
         bins = self._chunk_bins(backend, table, n_trees)
         binner, trees = Binner(backend, bins, table), self._upload(backend)
         out = backend.empty(bins.n_rows * n_trees, "int")
-        for first, chunk in table.chunks(bins.n_rows) if n_trees else ():
+        for first, chunk in binner.chunks(bins.n_rows) if n_trees else ():
             walk = self._walk(backend, bins, len(chunk), "find_leaves", leaves=out, **trees)
             backend.run(*binner.launches(chunk, 0), walk)
             part = result[first : first + len(chunk)]
@@ -158,7 +160,7 @@ class Predictor:
         for start, part in table.parts():
             with backend.scratch():
                 binner = Binner(backend, bins, part)
-                for first, chunk in part.chunks(bins.n_rows):
+                for first, chunk in binner.chunks(bins.n_rows):
                     rows = range(start + first, start + first + len(chunk))
                     walk = self._walk(backend, bins, len(rows), **trees)
                     backend.run(
@@ -206,7 +208,7 @@ class Predictor:
 
     def _chunk_bins(self, backend: Backend, table: Table, width: int) -> Bins:
         """Room for as many rows as to work on at once, if each has `width` results."""
-        rows = CHUNK_CELLS // max(table.n_features, len(self._columns), width)
+        rows = CHUNK_CELLS // max(row_cells(table, self._columns), len(self._columns), width)
         if backend.device == "cpu":
             rows = min(rows, _CPU_CHUNK_STEPS // self.steps_per_row)
         else:

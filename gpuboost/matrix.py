@@ -6,11 +6,12 @@ from typing import Any
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.backend.cpu import thread_count
+from gpuboost.data import libsvm
 from gpuboost.data.bins import Bins, bin_with, cut_and_bin
-from gpuboost.data.columns import Columns
 from gpuboost.data.row_info import RowAccessors, RowInfo, read_positions
 from gpuboost.data.schema import Schema
 from gpuboost.data.shard import Shard
+from gpuboost.data.sparse import bins as sparse
 from gpuboost.data.streams import is_stream, read_stream
 from gpuboost.data.table import Table
 from gpuboost.params import foreign
@@ -23,6 +24,7 @@ class DMatrix(RowAccessors):
         data: A data frame, an array or a sparse matrix, rows by features. See docs/inputs.md.
             A `DataIter`, Parquet files or an Arrow stream are read in batches instead, and
             `label` and the like may then be names of columns. See docs/streaming.md.
+            "train.txt?format=libsvm" is a LIBSVM file, with its labels. See docs/sparse.md.
         label: One number for each row, or rows by outputs.
         weight: How much each row counts, or with groups each group; by default 1.
         base_margin: Where each row's margins start, in place of the model's base score.
@@ -72,7 +74,12 @@ class DMatrix(RowAccessors):
             "label_lower_bound": label_lower_bound,
             "label_upper_bound": label_upper_bound,
         }
-        if is_stream(data):
+        if libsvm.is_uri(data):
+            source, labels, queries = libsvm.read_uri(data)
+            self.table = Table(source, missing, feature_names, feature_types)
+            fields["label"] = labels if label is None else label
+            fields["qid"] = queries if qid is None and group is None else qid
+        elif is_stream(data):
             self.table, fields = read_stream(data, missing, feature_names, feature_types, fields)
         elif isinstance(data, Table):
             self.table = self._hold(data)
@@ -149,11 +156,14 @@ class DMatrix(RowAccessors):
         """For training: the rows, binned with cuts of their own."""
         threads = thread_count(self._n_threads or n_threads)
         weights = self._info.row_weights()
-        return cut_and_bin(backend, self.table, weights, max_bin, threads, self.shard)
+        cut = sparse.cut_and_bin if sparse.is_plain(self.table, self.shard) else cut_and_bin
+        return cut(backend, self.table, weights, max_bin, threads, self.shard)
 
-    def bins_like(self, backend: Backend, columns: Columns) -> Bins:
-        """For training: the rows, binned with the training data's cuts."""
-        return bin_with(backend, self.table, columns)
+    def bins_like(self, backend: Backend, other: Bins) -> Bins:
+        """For training: the rows, binned with the training data's cuts and kept in its form."""
+        if isinstance(other, sparse.SparseBins):
+            return other.like(backend, self.table, thread_count(self._n_threads))
+        return bin_with(backend, self.table, other.columns)
 
 
 class Borrowed(DMatrix):

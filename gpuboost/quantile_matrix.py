@@ -6,8 +6,8 @@ from typing import Any
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.data.bins import Bins
-from gpuboost.data.columns import Columns
 from gpuboost.data.row_info import RowInfo
+from gpuboost.data.sparse.bins import SparseBins
 from gpuboost.data.table import Table
 from gpuboost.devices import open_backend
 from gpuboost.matrix import Borrowed, DMatrix, agree
@@ -46,22 +46,22 @@ class QuantileDMatrix(Borrowed):
         if self.shard.n_all_rows == 0:
             raise ValueError("A QuantileDMatrix needs at least one row.")
         given = parameters.parse({"max_bin": max_bin, "device": device})
-        columns = None
+        other = None
         if isinstance(ref, QuantileDMatrix):
-            columns = ref._bins.columns
+            other = ref._bins
             given = {"device": ref._backend.device} | agree(given, ref.settings())
         chosen = parameters.with_defaults(given)
         self._max_bin: int = chosen["max_bin"]
-        self._has_own_cuts = columns is None
-        self._bin(chosen["device"], columns)
+        self._has_own_cuts = other is None
+        self._bin(chosen["device"], other)
 
-    def _bin(self, device: str, columns: Columns | None) -> None:
+    def _bin(self, device: str, other: Bins | None) -> None:
         backend = open_backend(device, self._n_threads, self.table.device)
         try:
-            if columns is None:
+            if other is None:
                 bins = super().own_bins(backend, self._max_bin, self._n_threads)
             else:
-                bins = super().bins_like(backend, columns)
+                bins = super().bins_like(backend, other)
         except BaseException:
             backend.close()
             raise
@@ -88,13 +88,15 @@ class QuantileDMatrix(Borrowed):
         bins = self._bins
         if backend.device == self._backend.device:
             return bins
+        if isinstance(bins, SparseBins):
+            return bins.on(backend)
         copy = backend.upload(self._backend.download(bins.by_column))
         return Bins(bins.columns, bins.n_rows, copy, crowded=bins.crowded)
 
-    def bins_like(self, backend: Backend, columns: Columns) -> Bins:
-        if columns is self._bins.columns:
+    def bins_like(self, backend: Backend, other: Bins) -> Bins:
+        if other.columns is self._bins.columns:
             return self.own_bins(backend, self._max_bin, self._n_threads)
-        return super().bins_like(backend, columns)
+        return super().bins_like(backend, other)
 
 
 class ExtMemQuantileDMatrix(QuantileDMatrix):

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, abi
-from gpuboost.data.categories import numbered
 from gpuboost.data.columns import Columns, codes_above
 from gpuboost.forest import SET, Forest
 
@@ -42,7 +41,7 @@ def _tests_of(forest: Forest) -> tuple[Columns, NDArray[np.void], NDArray[np.uin
         edges[feature], ranks[splits] = own[1:], own.searchsorted(thresholds[splits])
     places, encoding = np.unique(forest.sets["encoding"], return_inverse=True)
     encodings = [forest.encodings[place] for place in places]
-    columns = Columns(edges, encodings=encodings if is_split.any() else [numbered(0, [])])
+    columns = Columns(edges if is_split.any() else {0: np.empty(0)}, encodings=encodings)
 
     routes = np.zeros(len(nodes), abi.dtype("Route"))
     left = nodes["left"] + np.repeat(forest.roots, forest.sizes)

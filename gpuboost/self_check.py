@@ -40,7 +40,8 @@ def _fit(backend: Backend, name: str, matrix: DMatrix, obj: Any = None, **given:
     yield f"{name} scores", np.array(scores).tobytes()
 
     model = Model(boosting.params, matrix.num_col(), None, boosting.base_margins, forest)
-    rows = Table(matrix.table.array.astype(np.float64, order="F"), types=matrix.feature_types)
+    if not (rows := matrix.table).is_sparse:
+        rows = Table(rows.array.astype(np.float64, order="F"), types=matrix.feature_types)
     predictor = Predictor(model)
     found = predictor.predict(backend, rows, False), predictor.leaves(backend, rows)
     yield f"{name} predictions", b"".join(each.tobytes() for each in found)
@@ -125,6 +126,16 @@ def _of_workers(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     yield "shared trees", forest.nodes.tobytes() + np.array(scores).tobytes()
 
 
+def _of_sparse(backend: Backend, X: NDArray[Any], y: NDArray[Any], weights: Any) -> Evidence:
+    """Columns of many values are scanned, and the others get histograms."""
+    from scipy import sparse
+
+    rare = np.where(abs(X) < 1.5, 0, X)
+    values = np.column_stack([rare, np.sign(rare), X[:, 3].round(1)])
+    matrix = DMatrix(sparse.csr_array(values), y, weight=weights)
+    yield from _fit(backend, "sparse", matrix, max_depth=4)
+
+
 def evidence(backend: Backend) -> Evidence:
     """The trees, scores and predictions of fits that reach every kernel. Uses up the backend."""
     random = np.random.default_rng(0)
@@ -146,6 +157,7 @@ def evidence(backend: Backend) -> Evidence:
     yield from _of_rounding(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     yield from _of_losses(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     yield from _of_workers(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
+    yield from _of_sparse(backend, X, y, weights)
     # As on a large table, a block now takes several tiles, and the pool several passes.
     backend.max_blocks = backend.pool_bytes = 1
     binary = DMatrix(X, y > 0, weight=weights)

@@ -41,4 +41,5 @@
 
 #include "ordered/kernels.cuh"
 #include "sorted_search/kernels.cuh"
+#include "sparse/kernels.cuh"
 #include "shap/kernels.cuh"

@@ -22,19 +22,24 @@ struct PartitionTile : TwoEnded<kPartitionTile> {
   }
 };
 
+// is_right(route, row) says which way a fork sends a row.
+template <class IsRight> __device__ inline void partition(const Grower& s, int level, PartitionTile& tile, IsRight is_right) {
+  for_each_span(s.starts, 1, 0, s.counters->n_forks, [&](int index, int, int begin, int end) {
+    Fork& fork = s.forks[index];
+    const Route route = s.forest.routes[fork.node];
+    for (end = lesser(end, fork.end - fork.begin); begin < end; begin += kPartitionTile) {
+      const int* from = rows_of(s, level) + fork.begin + begin;
+      const int count = lesser(kPartitionTile, end - begin);
+      const auto row_at = [&](int i) { return from[i]; };
+      const auto goes_right = [&](int i) { return is_right(route, from[i]); };
+      tile.place(count, row_at, goes_right, rows_of(s, level + 1), fork.begin, fork.end, fork.placed);
+    }
+  });
+}
+
 KERNEL(partition_rows, 256, Grower s, int level) {
   SHARED(PartitionTile, tile);
   with_router(s.forest, s.bins, [&](auto router) {
-    for_each_span(s.starts, 1, 0, s.counters->n_forks, [&](int index, int, int begin, int end) {
-      Fork& fork = s.forks[index];
-      const Route route = s.forest.routes[fork.node];
-      for (end = lesser(end, fork.end - fork.begin); begin < end; begin += kPartitionTile) {
-        const int* from = rows_of(s, level) + fork.begin + begin;
-        const int count = lesser(kPartitionTile, end - begin);
-        const auto row_at = [&](int i) { return from[i]; };
-        const auto goes_right = [&](int i) { return router.goes_right(route, from[i]); };
-        tile.place(count, row_at, goes_right, rows_of(s, level + 1), fork.begin, fork.end, fork.placed);
-      }
-    });
+    partition(s, level, tile, [&](const Route& route, int row) { return router.goes_right(route, row); });
   });
 }

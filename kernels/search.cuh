@@ -35,6 +35,9 @@ struct LaneSearch {
     score = greater(offered, score);
   }
 
+  // Or tie with it. This costs less than best(), and than finding out which lanes are allowed.
+  __device__ bool can_beat(const Candidate& other) const { return any_lane((score >= other.score) & (score > -infinity())); }
+
   template <class ColumnOf> __device__ Candidate best(ColumnOf column_of) const {
     const Real scores = allowed != 0 ? score : splat(-infinity());
     int i = 0;

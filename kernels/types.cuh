@@ -15,5 +15,6 @@ typedef unsigned long long u64;
 #include "types/growth.cuh"
 #include "types/ordered.cuh"
 #include "types/sorted_search.cuh"
+#include "types/sparse.cuh"
 #include "types/custom.cuh"
 #include "types/shap.cuh"

@@ -78,7 +78,14 @@ def test_an_export_is_refused_only_if_xgboost_would_misread_absent_entries(tmp_p
         booster.to_xgboost(path)
 
 
-def test_a_matrix_too_large_to_bin_is_refused():
-    data = sparse.csr_array((10**6, 10**5))
+def test_only_what_needs_dense_bins_refuses_a_vast_matrix():
+    n_rows, n_features = 10**5, 10**6
+    some = np.arange(0, n_rows, 10)
+    columns = n_features - 1 - some % 3
+    data = sparse.csr_array((np.ones(len(some)), (some, columns)), (n_rows, n_features))
+    y = data[:, -1:].toarray()[:, 0]
+    booster = fit(data, y, {"eta": 1, "lambda": 0}, 1)
+    assert_close(booster.predict(data), y, atol=1e-5)
+    assert_close(booster.predict(data[:1]), [1], atol=1e-5)
     with pytest.raises(ValueError, match=r"100,000,000,000 cells.*limit"):
-        fit(data, np.zeros(10**6))
+        fit(data, y, {"tree_method": "exact"})

@@ -36,7 +36,7 @@ def replayed(
     plan = Plan(parameters.parse(given) | quiet, training, {}, obj, earlier=earlier)
     chosen = plan.params
     with open_backend(chosen["device"], chosen["n_jobs"], training.matrix.table.device) as backend:
-        boosting = plan.boosting(backend, plan.bin(backend))
+        boosting = plan.boosting(backend, plan.bin(backend, dense=True))
         regrown = boosting.regrow(within)
         stored = one_tree(model, tree).nodes
         eta = chosen["learning_rate"] / chosen["num_parallel_tree"]

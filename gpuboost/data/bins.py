@@ -13,7 +13,7 @@ from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
 from gpuboost.data.shard import Shard
-from gpuboost.data.sources import Sparse
+from gpuboost.data.sparse.spreading import Spreader
 from gpuboost.data.table import CHUNK_CELLS, LEAST_CHUNK_ROWS, Table
 from gpuboost.forest import Encoding
 
@@ -123,6 +123,12 @@ def _watches(
     return watches, order_keys(known)
 
 
+def row_cells(table: Table, columns: Columns) -> int:
+    """How many cells a row takes while it is binned."""
+    is_spread = table.is_sparse and not columns.encodings
+    return len(columns) if is_spread else table.n_features
+
+
 class Binner:
     """Fills bins from chunks of raw values. It can watch for values that a sample didn't have."""
 
@@ -130,7 +136,10 @@ class Binner:
         self, backend: Backend, bins: Bins, table: Table, cuts: Sequence[FeatureCuts] = ()
     ) -> None:
         self._backend, self._bins, self._table = backend, bins, table
-        columns = bins.columns
+        columns, self._spreader = bins.columns, None
+        if table.is_sparse and not (columns.encodings or cuts):
+            self._spreader = Spreader(backend, columns, table)
+            return
         if table.levels or columns.encodings:
             has_cuts = ~columns.is_encoded & (columns.n_bins > 2)  # the others suit any values
             require_kinds(table, columns.features[has_cuts], columns.encodings)
@@ -152,7 +161,17 @@ class Binner:
                 strays=backend.zeros(len(columns), "u64"),
             )
 
+    def chunks(self, rows_each: int) -> Iterator[tuple[int, Any]]:
+        """Yields (first row, what `launches` takes). A chunk's length is that of its rows."""
+        if self._spreader is None:
+            return self._table.chunks(rows_each)
+        rows = range(self._table.n_rows)
+        return ((first, rows[first : first + rows_each]) for first in rows[::rows_each])
+
     def launches(self, chunk: Any, first_row: int) -> Iterator[Launch]:
+        if self._spreader is not None:
+            yield from self._spreader.launches(chunk, self._bins.struct(), first_row)
+            return
         backend = self._backend
         shared = {"table": backend.stage(chunk), "first_row": first_row}
         cells = len(chunk) * len(self._bins.columns)
@@ -169,11 +188,12 @@ class Binner:
 
     def fill(self, first: int = 0) -> list[int]:
         """Bins the table from row `first` on. Returns the watched features with a new value."""
-        rows_each = max(LEAST_CHUNK_ROWS, CHUNK_CELLS // self._table.n_features)
-        for first_row, chunk in self._table.chunks(rows_each):
+        width = row_cells(self._table, self._bins.columns)
+        rows_each = max(LEAST_CHUNK_ROWS, CHUNK_CELLS // width)
+        for first_row, chunk in self.chunks(rows_each):
             self._backend.run(*self.launches(chunk, first + first_row))
         self._backend.wait()
-        if (strays := self._arguments["strays"]) is None:
+        if self._spreader or (strays := self._arguments["strays"]) is None:
             return []
         return sorted(set(self._bins.columns.features[self._backend.download(strays) > 0].tolist()))
 
@@ -184,6 +204,15 @@ def _fill(backend: Backend, bins: Bins, table: Table, cuts: Sequence[FeatureCuts
         with backend.scratch():
             strayed.update(Binner(backend, bins, part, cuts).fill(first))
     return strayed
+
+
+def require_dense_room(table: Table) -> None:
+    if table.is_sparse and (cells := table.n_rows * table.n_features) > SPARSE_CELL_LIMIT:
+        raise ValueError(
+            f"This sparse matrix has {cells:,} cells. Categorical features, candidate_splits and a "
+            f'tree_method other than "hist" store the absent ones too, so their limit is '
+            f"{SPARSE_CELL_LIMIT:,}. Do without those, or drop rare columns."
+        )
 
 
 def bin_with(backend: Backend, table: Table, columns: Columns) -> Bins:
@@ -202,11 +231,7 @@ def cut_and_bin(
     shard: Shard,
 ) -> Bins:
     """Bins a table with cuts of its own, or with those of all the workers' rows."""
-    if isinstance(table.source, Sparse) and table.n_rows * table.n_features > SPARSE_CELL_LIMIT:
-        raise ValueError(
-            f"This sparse matrix has {table.n_rows * table.n_features:,} cells, and the limit for "
-            f"training is {SPARSE_CELL_LIMIT:,}, as absent ones take memory too. Drop rare columns."
-        )
+    require_dense_room(table)
     finder = CutFinder(table, weights, max_bin, threads, shard)
     categories = CategoryFinder(table, weights, shard.peers)
     for first, part in table.parts():

@@ -1,6 +1,6 @@
 """Features as columns of one-byte bins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,40 @@ def codes_above(limits: NDArray[np.integer]) -> NDArray[np.uint8]:
     return sets
 
 
+def starts_of(counts: Any) -> NDArray[np.int64]:
+    """Where parts of these lengths start when they are joined, and where the last ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+class Thresholds(Mapping[int, NDArray[np.float64]]):
+    """Those of ascending features, one after another in one array."""
+
+    def __init__(self, features: Any, counts: Any, joined: NDArray[np.float64]) -> None:
+        self.features, self.joined = np.asarray(features, np.int32), joined
+        self.starts = starts_of(counts)
+
+    @classmethod
+    def of(cls, given: Mapping[int, NDArray[np.float64]]) -> "Thresholds":
+        if isinstance(given, Thresholds):
+            return given
+        each = [given[feature] for feature in sorted(given)]
+        return cls(sorted(given), list(map(len, each)), np.concatenate([np.empty(0), *each]))
+
+    def __getitem__(self, feature: int) -> NDArray[np.float64]:
+        place = int(self.features.searchsorted(np.int32(feature)))
+        if feature not in self.features[place : place + 1]:
+            raise KeyError(feature)
+        return self.joined[self.starts[place] : self.starts[place + 1]]
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, self.features)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+
 class Columns:
     """One or more columns for each feature, in the order of the features.
 
@@ -44,45 +78,76 @@ class Columns:
     ) -> None:
         """`thresholds` holds each numeric feature's, ascending and finite.
 
-        Only training needs `medians`: by feature, a value, or a code for each encoded column.
+        Only training needs `medians`: by feature, a value, which is by default 0, or a code for
+        each encoded column.
         """
-        self.thresholds, self.medians, self.encodings = thresholds, medians or {}, tuple(encodings)
+        self.thresholds = numeric = Thresholds.of(thresholds)
+        self.medians, self.encodings = medians or {}, tuple(encodings)
         n_bins = abi.constants()["kBins"]
-        self._room = n_bins - 2
-        parts = [
-            (feature, -1, own[start : start + self._room])
-            for feature, own in thresholds.items()
-            for start in range(0, max(1, len(own)), self._room)
-        ]
-        for place, encoding in enumerate(encodings):
-            parts += [(encoding.feature, place, np.empty(0))] * len(encoding.codes)
-        parts.sort(key=lambda part: part[:2])
-        self.features = np.array([feature for feature, _, _ in parts], np.int32)
-        self._encoding_of = np.array([place for _, place, _ in parts], np.int32)
-        self.n_bins = np.array([len(part) + 2 for _, _, part in parts], np.int32)
-        self.edges = np.full((len(parts), n_bins), np.nan)
-        self.edges[:, 0] = -np.inf
-        for edges, (_, _, part) in zip(self.edges, parts, strict=True):
-            edges[1 : len(part) + 1] = part
+        self._room = room = n_bins - 2
+        n_cuts = np.diff(numeric.starts)
+        widths = np.maximum(1, -(-n_cuts // room))
+        column_cuts = np.full(widths.sum(), room)
+        column_cuts[widths.cumsum() - 1] = n_cuts - room * (widths - 1)
+        places = np.arange(len(encodings)).repeat([len(each.codes) for each in encodings])
+        encoded = np.array([each.feature for each in encodings], np.int32)[places]
+        features = np.concatenate([numeric.features.repeat(widths), encoded])
+        order = features.argsort(kind="stable")
+        self.features = features[order]
+        self._encoding_of = np.concatenate([np.full(len(column_cuts), -1), places])[order]
+        column_cuts = np.concatenate([column_cuts, 0 * places])[order]
+        self.cut_starts = starts_of(column_cuts)  # in thresholds.joined
+        self.n_bins = (column_cuts + 2).astype(np.int32)
 
         self.is_encoded = self._encoding_of >= 0  # a column of any categorical feature
-        self.is_categorical = np.zeros(len(parts), bool)  # one whose bins have no order
+        self.is_categorical = np.zeros(len(self), bool)  # one whose bins have no order
         self.first_columns = np.flatnonzero(self.is_encoded)[
             np.unique(self._encoding_of[self.is_encoded], return_index=True)[1]
         ]
         self.edge_bins = np.where(self.is_encoded, 1, self.n_bins).astype(np.int32)  # to search
-        middle = np.zeros(len(parts))
-        middle[~self.is_encoded] = [self.medians.get(f, 0) for f, place, _ in parts if place < 0]
-        self.median_bins = (self.edges <= middle[:, None]).sum(axis=1, dtype=np.uint8)
         for first, encoding in zip(self.first_columns, encodings, strict=True):
             own = slice(first, first + len(encoding.codes))
             # Out of fold, a target statistic may have a code that the encoding lacks.
             self.n_bins[own] = np.clip(len(encoding.categories) + 1, 2, n_bins)
             self.is_categorical[own] = len(encoding.categories) < n_bins
-            self.median_bins[own] = self.medians.get(encoding.feature, 1)
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def bins_of(self, columns: NDArray[np.integer], values: NDArray[Any]) -> NDArray[np.uint8]:
+        """On the host: the bin of each value in the numeric column beside it."""
+        starts, ends = self.cut_starts[columns], self.cut_starts[columns + 1]
+        cuts, reached = self.thresholds.joined, starts - 1
+        for bit in reversed(range(int((ends - starts).max(initial=0)).bit_length())):
+            tried = reached + (1 << bit)
+            reached += ((tried < ends) & (cuts.take(tried, mode="clip") <= values)) << bit
+        bins: NDArray[np.uint8] = (reached - starts + 2).astype(np.uint8) * (values == values)
+        return bins
+
+    @cached_property
+    def feature_starts(self) -> NDArray[np.int32]:
+        """Each feature's first column, up to the last feature that has one, and then the end."""
+        return starts_of(np.bincount(self.features)).astype(np.int32)
+
+    @cached_property
+    def median_bins(self) -> NDArray[np.uint8]:
+        encoded = {encoding.feature for encoding in self.encodings}
+        numeric = [feature for feature in self.medians if feature not in encoded]
+        middle = np.zeros(self.features.max(initial=0) + 1)
+        middle[numeric] = [self.medians[feature] for feature in numeric]
+        bins = self.bins_of(np.arange(len(self)), middle[self.features])
+        for encoding, own in self.encoded_columns().items():
+            bins[own] = self.medians.get(encoding.feature, 1)
+        return bins
+
+    @cached_property
+    def edges(self) -> NDArray[np.float64]:
+        """[column][bin], and NaN past the last. At 2 KiB a column, it is only for dense bins."""
+        edges = np.full((len(self), self._room + 2), np.nan)
+        edges[:, 0] = -np.inf
+        has_cut = np.arange(self._room + 1) < np.diff(self.cut_starts)[:, None]
+        edges[:, 1:][has_cut] = self.thresholds.joined
+        return edges
 
     @cached_property
     def heaps(self) -> NDArray[np.uint64]:
@@ -145,7 +210,10 @@ class Columns:
         splits = column >= 0
         has_set = splits & self.is_encoded[column]
         if thresholds is None:
-            thresholds = self.edges[column, np.where(splits & ~has_set, last_left, 0)]
+            thresholds = np.full(len(column), -np.inf)
+            cut = splits & ~has_set & (last_left > 0)
+            places = self.cut_starts[column[cut]] + last_left[cut] - 1
+            thresholds[cut] = self.thresholds.joined[places]
         nodes["feature"] = np.where(splits, self.features[column], -1)
         nodes["threshold"] = np.where(has_set, np.nan, np.where(splits, thresholds, 0))
 

@@ -34,7 +34,11 @@ class FeatureCuts:
     # The sample's distinct values, if they are so few that the other rows may hold no new one.
     # Binning checks that, so that a rare value gets its own bin.
     sampled_values: NDArray[np.float64] | None = None
-    is_crowded: bool = False  # as `rounding.is_crowded` says
+    is_crowded: bool = False  # if `rounding.are_crowded` finds any value so
+
+
+def sample_size(max_bin: int) -> int:
+    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin)
 
 
 def sample_rows(n_rows: int, size: int) -> NDArray[np.int64]:
@@ -110,7 +114,7 @@ def _joined(counts: Sequence[Counts]) -> Counts:
     return _counts(np.concatenate(values), np.concatenate(weights))
 
 
-def _quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]:
+def quantile_gaps(running: NDArray[np.int64], n_bins: int) -> NDArray[np.int64]:
     """After which distinct values to cut, for bins of about equal weight.
 
     A value heavier than a bin counts as just one bin, so a flood of zeros costs the rest nothing.
@@ -154,9 +158,9 @@ def cut_feature(
     distinct, running = _distinct(values, weights)
     n_bins = max_bin - 1  # one is for missing values
     few = len(distinct) <= n_bins
-    gaps = np.arange(len(distinct) - 1) if few else _quantile_gaps(running, n_bins)
+    gaps = np.arange(len(distinct) - 1) if few else quantile_gaps(running, n_bins)
     rounded = rounding.to_float32(distinct)
-    is_crowded = rounding.is_crowded(distinct, rounded)
+    is_crowded = bool(rounding.are_crowded(distinct, rounded).any())
     if is_crowded and not few and (rounded[gaps] == rounded[gaps + 1]).any():
         gaps = _float32_gaps(gaps, rounded, running)
     median = distinct[running.searchsorted((running[-1] + 1) // 2)] if len(distinct) else 0
@@ -184,7 +188,7 @@ class CutFinder:
     ) -> None:
         self._table, self._max_bin, self._n_threads = table, max_bin, n_threads
         self._peers, self._categorical = shard.peers, set(table.categorical)
-        self._sample = Sample(shard, weights, max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin))
+        self._sample = Sample(shard, weights, sample_size(max_bin))
         self._sampled: list[tuple[Table, Rows]] = []
 
     def read(self, first: int, part: Table) -> None:

@@ -50,7 +50,8 @@ def open_table(values: Any) -> Opened:
     if isinstance(values, str | os.PathLike):
         raise TypeError(
             "X must be a table, not a file's name. Read the file into a data frame, or pass it to "
-            "the command `gpuboost train`. Parquet files can also be passed to a DMatrix."
+            "the command `gpuboost train`. A DMatrix also takes Parquet files, and LIBSVM ones as "
+            '"name?format=libsvm".'
         )
     if hasattr(type(values), "tocsr"):
         _require_two_axes(values.shape)

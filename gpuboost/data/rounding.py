@@ -48,16 +48,17 @@ def are_round(values: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 @np.errstate(invalid="ignore")
-def is_crowded(distinct: NDArray[Any], rounded: NDArray[np.float32]) -> bool:
-    """Whether a round midpoint could part one of these ascending values from its float32.
+def are_crowded(distinct: NDArray[Any], rounded: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Which of these ascending values a round midpoint could part from its float32.
 
     That takes two values that float32 merges, or one such as 0.9999999999999999.
     """
     if rounded is distinct:
-        return False
-    if (rounded[:-1] == rounded[1:]).any():
-        return True
-    return bool(((distinct < rounded) & (rounded - distinct < _NOISE * np.abs(distinct))).any())
+        return np.zeros(len(distinct), bool)
+    found: NDArray[np.bool_] = distinct < rounded
+    found &= rounded - distinct < _NOISE * np.abs(distinct)
+    found[1:] |= (rounded[:-1] == rounded[1:]) & (distinct[:-1] < distinct[1:])
+    return found
 
 
 @np.errstate(over="ignore")

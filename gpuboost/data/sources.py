@@ -76,6 +76,8 @@ class Sparse:
 
     by_row: Any
     absent_is_missing: bool = False  # rather than 0
+    is_open_ended: bool = False  # as wide as its highest index happens to be, as a LIBSVM file is
+    may_be_shifted: bool = False  # as nobody has said whether its indices count from 0 or 1
 
     @cached_property
     def _by_column(self) -> Any:
@@ -96,6 +98,12 @@ class Sparse:
 
     def select(self, features: Sequence[int]) -> "Sparse":
         return replace(self, by_row=self.by_row[:, features])
+
+    def resized(self, n_features: int) -> "Sparse":
+        """With more features, which are absent, or without the last ones."""
+        matrix = self.by_row[:, :n_features] if n_features < self.shape[1] else self.by_row
+        parts = matrix.data, matrix.indices, matrix.indptr
+        return replace(self, by_row=type(matrix)(parts, (self.shape[0], n_features)))
 
     def take(self, rows: Rows) -> "Sparse":
         return replace(self, by_row=self.by_row[rows].copy())

@@ -105,7 +105,10 @@ class Table:
     def matched(self, schema: Schema, what: str) -> "Table":
         """This table, called `what`, with just the schema's features, in their order."""
         source, names, types = self.source, self.names, self.types
-        if positions := schema.positions(names, self.n_features, what):
+        is_other_width = self.n_features != schema.n_features and not names
+        if isinstance(source, Sparse) and source.is_open_ended and is_other_width:
+            source, types = source.resized(schema.n_features), None
+        if positions := schema.positions(names, source.shape[1], what):
             source, names = source.select(positions), schema.names
             types = types and [types[place] for place in positions]
         if isinstance(source, Sparse) and schema.absent_is_missing:
@@ -148,6 +151,26 @@ class Table:
         types = ["c" if i in wanted else "q" for i in range(self.n_features)]
         return Table(source, self.missing, self.names, types)
 
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.source, Sparse)
+
+    @property
+    def absent(self) -> float:
+        """What an entry that `compressed_rows` lacks stands for."""
+        is_missing = isinstance(self.source, Sparse) and self.source.absent_is_missing
+        return np.nan if is_missing or self.missing == 0 else 0.0
+
+    def compressed_rows(self) -> Any:
+        """As a SciPy matrix, in which `missing` may still stand for NaN."""
+        if isinstance(self.source, Sparse):
+            return self.source.by_row
+        from scipy import sparse
+
+        chunks = self.chunks(max(1, CHUNK_CELLS // self.n_features))
+        parts = [sparse.csr_array(arrays.to_host(chunk)) for _, chunk in chunks]
+        return sparse.vstack(parts, "csr") if parts else sparse.csr_array((0, self.n_features))
+
     def with_absent_zeros(self) -> frozenset[int]:
         """The features of a sparse matrix that have absent entries, if those are read as 0."""
         source = self.source
@@ -187,9 +210,24 @@ class Table:
         return values if isinstance(self.source, Frame) else values.copy()
 
 
+def _refuse_shifted(source: Source, schema: Schema) -> None:
+    """scikit-learn's reader, left to itself, moves down the indices of a file that has no 0."""
+    if not isinstance(source, Sparse) or not source.may_be_shifted:
+        return
+    is_one_wider = source.shape[1] == schema.n_features + 1
+    if is_one_wider and source.by_row.indices.all() and not schema.is_idle(0):
+        raise ValueError(
+            f"The model splits on feature 0 and has no feature {schema.n_features}, but in this "
+            "LIBSVM file it is the other way round. If its index 1 is feature 0, add "
+            "&indexing_mode=1 to its name, or on the command line pass --first-index 1. If not, "
+            "give 0 there."
+        )
+
+
 def read_like(values: Any, missing: float | None, schema: Schema, what: str = "X") -> Table:
     """The table of the schema's features in `values`. Other columns are not even converted."""
     if isinstance(values, Table):
+        _refuse_shifted(values.source, schema)
         return values.matched(schema, what)
     source, own_names = open_table(values)
     names = check_names(own_names, source.shape[1])

@@ -12,6 +12,7 @@ from gpuboost.backend.peers import ALONE
 from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.bins import Bins
 from gpuboost.data.shard import Shard
+from gpuboost.growth.bundles import Bundles
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.params import DEPTH_LIMIT
 
@@ -32,9 +33,9 @@ class Level:
     built: int  # the same, with sibling subtraction
 
 
-def _level(depth: int, n_rows: int, max_splits: int, is_partial: bool) -> Level:
+def _level(depth: int, n_rows: int, max_splits: int, allows_small: bool) -> Level:
     small_node = abi.constants()["kSmallNode"]
-    has_small = not is_partial and n_rows >> depth <= _SMALL_NODES_FROM * small_node
+    has_small = allows_small and n_rows >> depth <= _SMALL_NODES_FROM * small_node
     small_rows = small_node if has_small else 0
     branches = min(2**depth, n_rows, max_splits + 1)
     large = min(branches, n_rows // (small_rows + 1))
@@ -51,7 +52,7 @@ class Budget:
         self,
         backend: Backend,
         bins: Bins,
-        lists: ColumnLists,
+        lists: ColumnLists | Bundles,
         n_trees: int,
         tree_bytes: int,
         params: Mapping[str, Any],
@@ -61,7 +62,9 @@ class Budget:
         n_rows, self.is_partial = shard.n_all_rows, is_paged or not shard.is_whole
         self.max_splits: int = min(params["max_leaves"] or n_rows, n_rows) - 1
         depth = max(1, min(params["max_depth"] or DEPTH_LIMIT, self.max_splits))
-        self.levels = [_level(i, n_rows, self.max_splits, self.is_partial) for i in range(depth)]
+        self._is_sparse = is_sparse = isinstance(lists, Bundles)
+        allows_small = not (self.is_partial or is_sparse)
+        self.levels = [_level(i, n_rows, self.max_splits, allows_small) for i in range(depth)]
         splits = sum(level.branches for level in self.levels)  # with those that max_leaves cuts
         self.limits_leaves = 0 < params["max_leaves"] <= min(2**depth, n_rows) - 1
         self.tree_nodes = 1 + 2 * (splits if self.limits_leaves else min(splits, self.max_splits))
@@ -78,12 +81,14 @@ class Budget:
             _BATCH_CELLS // (bins.stride * len(bins.columns)),
         )
         own = (
-            min(n_trees, *room),
+            1 if is_sparse else min(n_trees, *room),
             max(backend.pool_bytes // piece_bytes, is_paged * lists.n_groups),  # a node in a pass
             min(_STORE_NODES, backend.pool_bytes // _POOL_BYTES_PER_NODE),
         )
         peers = ALONE if isinstance(backend, Rehearsal) else shard.peers  # each rehearses alone
         most_trees, most_pieces, most_nodes = map(min, zip(*peers.gather(own), strict=True))
+        if is_sparse and lists.n_groups:  # its passes take whole histograms
+            most_pieces = max(1, most_pieces // lists.n_groups) * lists.n_groups
         self.batch_trees: int = max(1, most_trees)
         self.pool_pieces: int = max(1, min(self.batch_trees * tree_pieces, most_pieces))
         self.store_nodes: int = most_nodes
@@ -95,4 +100,6 @@ class Budget:
         """The most pieces that a level builds from rows."""
         level = self.levels[depth]
         always_subtracts = n_trees * self._pieces_through(depth) <= self.pool_pieces
-        return n_trees * self._n_groups * (level.built if always_subtracts else level.built_alone)
+        most = n_trees * self._n_groups * (level.built if always_subtracts else level.built_alone)
+        scans_instead = self._is_sparse and not self.is_partial  # of taking a second pass
+        return min(most, self.pool_pieces) if scans_instead else most

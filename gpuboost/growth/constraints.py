@@ -73,7 +73,8 @@ def describe_columns(
     if is_sorted is not None:
         described["has_values"] = numeric = ~columns.is_encoded
         described["is_crowded"] = np.isin(columns.features, list(bins.crowded))
-        described["median"][numeric] = [columns.medians[int(f)] for f in columns.features[numeric]]
+        features = columns.features[numeric].tolist()
+        described["median"][numeric] = [columns.medians.get(each, 0) for each in features]
     if directions := params["monotone_constraints"]:
         described["direction"] = np.take(directions, columns.features)
     return described

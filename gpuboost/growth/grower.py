@@ -1,6 +1,6 @@
 """The launches that turn one round's gradients into trees."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,15 @@ from gpuboost.data.bins import Bins, copy_launch
 from gpuboost.data.labels import row_numbers
 from gpuboost.data.pages import IN_MEMORY, Layout
 from gpuboost.data.shard import Shard
+from gpuboost.data.sparse.bins import SparseBins
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.growth.budget import Budget
-from gpuboost.growth.exchange import Exchange
+from gpuboost.growth.bundles import Bundles
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.growth.regrown import Regrown
 from gpuboost.growth.rows import Paged, Resident, count_passes
 from gpuboost.growth.sampling import RowDraws, State, feature_counts
+from gpuboost.growth.sparse import SparseRows
 from gpuboost.growth.store import NodeStore
 
 _MOST_FIXED_PASSES = 32  # if a level could have more, the host waits to learn how many it has
@@ -61,8 +63,13 @@ class Grower:
         has_sets = bool(columns["is_categorical"].any())
         counts = feature_counts(params, int(bins.columns.features[-1]) + 1)
         is_paged, stride = layout.page_rows > 0, layout.page_rows or bins.stride
-        lists = self._lists = ColumnLists(bins, columns["has_histogram"] > 0, counts, stride)
-        self._rows = (Paged if is_paged else Resident)(backend, bins, lists, layout)
+        lists: ColumnLists | Bundles
+        if isinstance(bins, SparseBins):
+            lists = Bundles(bins, shard.peers)
+            self._rows: Resident | SparseRows = SparseRows(backend, bins, lists)
+        else:
+            lists = ColumnLists(bins, columns["has_histogram"] > 0, counts, stride)
+            self._rows = (Paged if is_paged else Resident)(backend, bins, lists, layout)
         sorted_columns = np.flatnonzero(columns["has_histogram"] == 0)
         n_slots = min(counts["per_tree"], len(sorted_columns))
         tree_bytes = lists.tree_bytes + sorted_search.tree_bytes(bins, n_slots)
@@ -88,9 +95,8 @@ class Grower:
         jobs = batch * max(level.built_alone for level in budget.levels)
         candidates = 2 * budget.pool_pieces + lists.n_groups + branches
         set_words, queued = abi.constants()["kSetWords"], 3 * budget.max_splits + 2
-        self._sorted = self._exchange = None
-        if not shard.is_whole:
-            self._exchange = Exchange(backend, shard.peers, lists.listed_bins(), budget.pool_pieces)
+        self._sorted = None
+        self._exchange = None if shard.is_whole else self._rows.exchange(shard, budget.pool_pieces)
         if n_slots:
             self._sorted = sorted_search.SortedSearch(
                 backend,
@@ -102,6 +108,7 @@ class Grower:
                 branches,
             )
         self._state = {
+            "sorted_candidates": self._sorted.best if self._sorted else None,
             **self._rows.allocate(batch, branches),
             "gh_stride": bins.stride,
             "columns": backend.upload(columns),
@@ -114,7 +121,6 @@ class Grower:
             "starts": backend.zeros(max(jobs, branches // 2) + 1, "i64"),
             "candidates": backend.empty(candidates, "Candidate"),
             "candidate_sets": backend.empty(candidates * set_words, "u32") if has_sets else None,
-            "sorted_candidates": self._sorted.best if self._sorted else None,
             "queues": backend.empty(batch * queued, "int") if budget.limits_leaves else None,
             "pool": backend.empty(budget.pool_pieces * budget.piece_cells, "i64"),
             "nodes": self.store.nodes,
@@ -169,6 +175,7 @@ class Grower:
         yield from self._rows.start(state)
         for depth in range(len(self._budget.levels)):
             yield from self._level(state, state["n_trees"], depth)
+        yield from self._rows.finish(state)
 
     def _quantise(self, state: State, n_trees: int) -> Iterator[Step]:
         backend, stride, exponents = self._backend, self._bins.stride, self._exponents
@@ -190,12 +197,13 @@ class Grower:
         level, pieces = budget.levels[depth], budget.pieces(depth, n_trees)
         yield from self._rows.partition(state, depth)
         yield backend.launch("plan_level", 1, s=state, level=depth, small_rows=level.small_rows)
+        yield from self._rows.open(state, depth)
         if (n_passes := -(-pieces // budget.pool_pieces)) > _MOST_FIXED_PASSES:
             yield partial(self._run_passes, state, depth, pieces)
         else:
             for index in range(n_passes):
                 yield from self._pass(state, depth, pieces, index)
-        if level.small_rows and self._lists.n_groups:
+        if level.small_rows and state["listed"]["n_groups"]:
             yield backend.launch("evaluate_rows", n_trees * level.branches, s=state, level=depth)
         if self._sorted:
             yield from self._sorted.level(state, depth)
@@ -214,8 +222,11 @@ class Grower:
         if pieces > (pool := self._budget.pool_pieces):
             yield self._backend.launch_on_rows("keep_best", pool, s=state, **{"pass": index})
 
-    def add_to_margins(self, bins: Bins, margins: Buffer) -> Step:
-        """Adds the round's trees to the margins of any rows binned like the training data."""
+    def add_to_margins(self, bins: Bins, margins: Buffer) -> Iterable[Step]:
+        """Adds the round's trees to the margins of any rows binned like the training data.
+
+        Call this before `grow`, and run its steps after those.
+        """
         return self._rows.add_forest(
             bins,
             margins,

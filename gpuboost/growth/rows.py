@@ -8,6 +8,8 @@ from typing import Any
 from gpuboost.backend import Backend, Buffer, Launch, Step, abi
 from gpuboost.data.bins import Bins, on_some_rows
 from gpuboost.data.pages import Layout, Page, Pager
+from gpuboost.data.shard import Shard
+from gpuboost.growth.exchange import Exchange
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.growth.sampling import State
 
@@ -15,7 +17,7 @@ from gpuboost.growth.sampling import State
 class Resident:
     """All the rows are on the device. A level runs
 
-    partition, plan_level, then for each pass: build, [the sum over workers], evaluate
+    partition, plan_level, open, then for each pass: build, [the sum over workers], evaluate
     """
 
     def __init__(self, backend: Backend, bins: Bins, lists: ColumnLists, layout: Layout) -> None:
@@ -38,6 +40,16 @@ class Resident:
     def partition(self, state: State, depth: int) -> Iterable[Step]:
         return [self._partition(state, depth)] if depth else []
 
+    def open(self, state: State, depth: int) -> Iterable[Step]:
+        return ()
+
+    def finish(self, state: State) -> Iterable[Step]:
+        """Goes after a batch's last level."""
+        return ()
+
+    def exchange(self, shard: Shard, pool_pieces: int) -> Exchange:
+        return Exchange(self._backend, shard.peers, self._lists.listed_bins(), pool_pieces)
+
     def build(self, state: State, depth: int, index: int) -> Iterable[Step]:
         build = self._build(state, depth, index)
         clear = self._backend.launch("clear_histograms", 1, s=state, **{"pass": index})
@@ -46,10 +58,10 @@ class Resident:
     def evaluate(self, state: State, pieces: int, index: int) -> Iterable[Step]:
         return [self._backend.launch("evaluate_histograms", 2 * pieces, s=state, **{"pass": index})]
 
-    def add_forest(self, bins: Bins, margins: Buffer, **trees: Any) -> Step:
+    def add_forest(self, bins: Bins, margins: Buffer, **trees: Any) -> Iterable[Step]:
         """For any rows that are binned like these. `trees` has add_forest's other arguments."""
         struct = self._layout.resident(self._backend, bins).struct()
-        return self._add_forest(struct, margins, trees)
+        return [self._add_forest(struct, margins, trees)]
 
     def _gather(self, state: State) -> Launch:
         return self._lists.gather(self._backend, state["bins"], state["listed"], state["n_trees"])
@@ -122,7 +134,7 @@ class Paged(Resident):
         yield self._gather(state)
         yield self._build(state, depth, index)
 
-    def add_forest(self, bins: Bins, margins: Buffer, **trees: Any) -> Step:
+    def add_forest(self, bins: Bins, margins: Buffer, **trees: Any) -> Iterable[Step]:
         backend, n_outputs = self._backend, trees["n_outputs"]
         window = backend.zeros(n_outputs * self._pager.page_rows, "double")
         self._pager.pages(bins)  # which may keep some
@@ -132,7 +144,7 @@ class Paged(Resident):
                 add = self._add_forest(page.bins, window, trees)
                 backend.run(*on_some_rows(backend, margins, window, n_outputs, page.rows, add))
 
-        return take_turns
+        return [take_turns]
 
 
 def _for_each(pages: list[Page], backend: Backend, size: int, kind: str) -> dict[int, Buffer]:

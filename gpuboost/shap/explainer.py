@@ -65,7 +65,7 @@ class Explainer:
         bins = Bins.allocate(backend, self._routes.columns, layout.rows_each)
         binner, out = Binner(backend, bins, table), backend.zeros(out_size, "double")
         launches = self._prepare(backend, layout, bins, out)
-        for first, chunk in table.chunks(layout.rows_each):
+        for first, chunk in binner.chunks(layout.rows_each):
             n = len(chunk)
             backend.run(*binner.launches(chunk, 0), *launches(n))
             backend.copy_out(out[: n * layout.row_size], result[first : first + n])

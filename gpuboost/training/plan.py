@@ -15,6 +15,7 @@ from gpuboost.boosting import Boosting
 from gpuboost.data.bins import Bins
 from gpuboost.data.labels import Labelled
 from gpuboost.data.schema import Schema
+from gpuboost.data.sparse.bins import densely
 from gpuboost.forest import Forest, Model
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.history import History
@@ -127,20 +128,22 @@ class Plan:
         sets = [f"{name}:{part.data.checksum()}" for name, part in self._evals.items()]
         return " ".join([*sets, *(each.name for each in self._metrics + self._custom_metrics[:1])])
 
-    def bin(self, backend: Backend) -> Bins:
+    def bin(self, backend: Backend, dense: bool = False) -> Bins:
         matrix, params = self._matched[self._train.matrix], self.params
+        table = matrix.table
         if sorted_search.is_needed(params, self.objective):
             # One column for each numeric feature, whatever a QuantileDMatrix was binned with.
             bins = DMatrix.own_bins(matrix, backend, sorted_search.MAX_BIN, params["n_jobs"])
-            return sorted_search.with_values(backend, bins, matrix.table)
-        return matrix.own_bins(backend, params["max_bin"], params["n_jobs"])
+            return sorted_search.with_values(backend, densely(backend, bins, table), table)
+        bins = matrix.own_bins(backend, params["max_bin"], params["n_jobs"])
+        return densely(backend, bins, table) if dense else bins
 
     def boosting(self, backend: Backend, bins: Bins) -> Boosting:
         """Ready for its first round. `bins` are the training matrix's."""
         train, earlier = self._train, self._earlier
         binned = {train.matrix: bins}
         for given, matrix in list(self._matched.items())[1:]:
-            own = matrix.bins_like(backend, bins.columns)
+            own = matrix.bins_like(backend, bins)
             if bins.values is not None:
                 own = sorted_search.with_values(backend, own, matrix.table)
             binned[given] = own

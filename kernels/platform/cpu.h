@@ -216,6 +216,7 @@ template <class Bin> struct BlockHistogram {
   }
 };
 
+#include "cpu_cells.h"
 #include "cpu_rank.h"
 
 #ifdef __AVX2__

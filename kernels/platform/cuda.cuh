@@ -237,5 +237,6 @@ template <class Bin> struct BlockHistogram {
   }
 };
 
+#include "cuda_cells.cuh"
 #include "cuda_rank.cuh"
 #include "no_head_start.h"

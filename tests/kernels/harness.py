@@ -175,7 +175,7 @@ class Growth:
         """The trees, and the margins z of the rows X once those have been added."""
         margins = targets_at(self._backend, np.zeros(len(X)), None, z).margins
         bins = binned_like(self._backend, X, self.bins)
-        self._backend.run(self._grower.add_to_margins(bins, margins))
+        self._backend.run(*self._grower.add_to_margins(bins, margins))
         return self._grower.store.collect(), _per_row(self._backend, margins, len(X))
 
 

@@ -1,0 +1,1 @@
+"""Cuts and bins for sparse matrices, at a cost that follows their stored entries."""

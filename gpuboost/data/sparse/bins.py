@@ -1,0 +1,127 @@
+"""A sparse table's bins, of which only the unusual ones are kept."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import Backend
+from gpuboost.data.bins import Bins, bin_with, require_dense_room
+from gpuboost.data.categories import require_kinds
+from gpuboost.data.columns import Columns, starts_of
+from gpuboost.data.labels import padded
+from gpuboost.data.shard import Shard
+from gpuboost.data.sparse.blocks import Block, Blocks
+from gpuboost.data.sparse.cuts import find_columns
+from gpuboost.data.sparse.spreading import usual_bins
+from gpuboost.data.table import Table
+
+DENSE_SHARE = 0.2  # with more of its cells stored, a table trains faster on dense bins
+_FULL_SHARE = 1 / 8  # a column that lists more of the rows also has a byte for each
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The kernels' struct of that name, on the host."""
+
+    starts: NDArray[np.int64]
+    rows: NDArray[np.int32]
+    bins: NDArray[np.uint8]
+    usual: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, blocks: Blocks, columns: Columns) -> "Entries":
+        usual = usual_bins(columns, blocks.table)
+        found = blocks.map(lambda block: _bin(block, columns, usual))
+        counts, rows, bins = map(np.concatenate, zip(*found, strict=True))
+        return cls(starts_of(counts), rows, bins, usual)
+
+
+def _bin(block: Block, columns: Columns, usual: NDArray[np.uint8]) -> tuple[NDArray[Any], ...]:
+    """How many entries each of the block's columns has, and their rows and bins."""
+    first, end = columns.feature_starts[[block.first, block.first + len(block.counts)]]
+    rows, values, counts = block.rows, block.values, block.counts
+    if end - first > len(counts):  # each of a feature's columns has all its entries
+        features = columns.features[first:end] - block.first
+        starts, counts = starts_of(counts)[features], counts[features]
+        places = np.arange(counts.sum()) + (starts - starts_of(counts)[:-1]).repeat(counts)
+        rows, values = rows[places], values[places]
+    own = np.arange(end - first).repeat(counts)
+    bins = columns.bins_of(first + own, values)
+    keys = ((own << 8 | bins) << 32 | rows)[bins != usual[first:end].repeat(counts)]
+    keys.sort()
+    counts = np.diff(keys.searchsorted(np.arange(end - first + 1) << 40))
+    return counts, keys.astype(np.int32), (keys >> 32).astype(np.uint8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseBins(Bins):
+    """`by_column` has just the columns that list many rows."""
+
+    entries: Entries
+    listed: dict[str, Any]  # the other members of the kernels' Entries
+    layouts: dict[Backend, dict[str, Any]] = field(default_factory=dict)  # for fits that share it
+
+    @classmethod
+    def upload(
+        cls,
+        backend: Backend,
+        columns: Columns,
+        n_rows: int,
+        entries: Entries,
+        crowded: frozenset[int] = frozenset(),
+    ) -> "SparseBins":
+        full = np.flatnonzero(np.diff(entries.starts) > _FULL_SHARE * n_rows)
+        places = np.full(len(columns), -1, np.int32)
+        places[full] = range(len(full))
+        by_column = entries.usual[full, None].repeat(padded(n_rows), axis=1)
+        for bins, column in zip(by_column, full.tolist(), strict=True):
+            own = slice(*entries.starts[column : column + 2])
+            bins[entries.rows[own]] = entries.bins[own]
+        arrays = vars(entries) | {"places": places}
+        listed = {name: backend.upload(array) for name, array in arrays.items()}
+        cells = backend.upload(by_column)
+        return cls(columns, n_rows, cells, crowded=crowded, entries=entries, listed=listed)
+
+    def entries_struct(self) -> dict[str, Any]:
+        return self.listed | {"full": self.struct()}
+
+    def on(self, backend: Backend) -> "SparseBins":
+        return self.upload(backend, self.columns, self.n_rows, self.entries, self.crowded)
+
+    def like(self, backend: Backend, table: Table, n_threads: int) -> "SparseBins":
+        """Another table, sparse or not, with the same cuts."""
+        require_kinds(table, self.columns.features[self.columns.n_bins > 2], ())
+        entries = Entries.of(Blocks(table, n_threads), self.columns)
+        return self.upload(backend, self.columns, table.n_rows, entries)
+
+
+def densely(backend: Backend, bins: Bins, table: Table) -> Bins:
+    """The same bins of the table, with a byte for every cell."""
+    if not isinstance(bins, SparseBins):
+        return bins
+    require_dense_room(table)
+    return replace(bin_with(backend, table, bins.columns), crowded=bins.crowded)
+
+
+def is_plain(table: Table, shard: Shard) -> bool:
+    """Whether every worker has a sparse matrix without categories."""
+    return all(shard.peers.gather(table.is_sparse and not table.categorical))
+
+
+def cut_and_bin(
+    backend: Backend,
+    table: Table,
+    weights: NDArray[np.float32] | None,
+    max_bin: int,
+    n_threads: int,
+    shard: Shard,
+) -> Bins:
+    """For a table that `is_plain`. Its bins are sparse if that is faster."""
+    blocks = Blocks(table, n_threads)
+    columns, crowded = find_columns(blocks, weights, max_bin, shard)
+    n_stored = sum(shard.peers.gather(int(blocks.counts.sum())))
+    if n_stored > DENSE_SHARE * shard.n_all_rows * table.n_features:
+        return replace(bin_with(backend, table, columns), crowded=crowded)
+    return SparseBins.upload(backend, columns, table.n_rows, Entries.of(blocks, columns), crowded)

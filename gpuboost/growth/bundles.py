@@ -1,0 +1,91 @@
+"""The sparse columns that may get histograms, with their entries by row: the kernels' Bundles."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuboost.backend import Backend, abi
+from gpuboost.backend.peers import Peers
+from gpuboost.data.columns import starts_of
+from gpuboost.data.sparse.bins import SparseBins
+
+_LEAST_ENTRIES = 16  # for each of its cells, or a column is always scanned
+_PIECE_LINES, _MOST_PIECES = 64, 64  # of one histogram
+
+
+class Bundles:
+    """Workers can only sum histograms, so there every column with entries is in a bundle."""
+
+    tree_bytes = 0
+
+    def __init__(self, bins: SparseBins, peers: Peers) -> None:
+        self._bins, entries, group = bins, bins.entries, abi.constants()["kGroup"]
+        counts = np.diff(entries.starts)
+        has_missing = counts > 0
+        has_missing[has_missing] = entries.bins[entries.starts[:-1][has_missing]] == 0
+        counts, has_missing = np.sum(peers.gather(counts), 0), np.any(peers.gather(has_missing), 0)
+        lines = bins.columns.n_bins - 1 - (entries.usual > 0)
+        least = np.maximum(1, _LEAST_ENTRIES * lines * (peers.size == 1))
+        chosen = np.flatnonzero(counts >= least)
+        chosen = chosen[np.lexsort([-counts[chosen], -lines[chosen]])]
+
+        def most(values: NDArray[Any]) -> NDArray[Any]:
+            return np.maximum.reduceat(values[chosen], np.arange(0, len(chosen), group))
+
+        found = np.zeros(-(-len(chosen) // group), abi.dtype("Bundle"))
+        found["has_missing"] = most(has_missing)
+        found["n_lines"] = most(lines) + found["has_missing"]
+        found["most_branches"] = most(counts) // found["n_lines"]
+        order = np.argsort(-found["most_branches"], kind="stable")
+        self._at = np.append(found[order], np.zeros(1, found.dtype))
+        self._at["first_line"] = starts_of(found["n_lines"][order])
+        columns = np.pad(chosen, (0, -len(chosen) % group), constant_values=-1).astype(np.int32)
+        self._columns = np.sort(columns.view(np.uint32).reshape(-1, group))[order].view(np.int32)
+        self._of_column = np.where(counts > 0, len(found), -1).astype(np.int32)
+        self._of_column[self._columns[self._columns >= 0]] = np.nonzero(self._columns >= 0)[0]
+        self._n_unbundled = np.count_nonzero(counts) - len(chosen)
+
+        self.n_lines = int(self._at["first_line"][-1])
+        self.n_groups = min(-(-self.n_lines // _PIECE_LINES), _MOST_PIECES)
+        self.most_bins = max(1, -(-self.n_lines // max(1, self.n_groups)))  # lines in a piece
+
+    def allocate(self, backend: Backend) -> dict[str, Any]:
+        """Fits on the same bins, such as folds, share the result."""
+        if backend not in self._bins.layouts:
+            row_starts, cells = self._by_row()
+            from_line = self._at["first_line"].searchsorted(np.arange(self.n_lines + 1))
+            arrays = {
+                "at": self._at,
+                "columns": self._columns,
+                "usual": self._bins.entries.usual[self._columns],
+                "of_column": self._of_column,
+                "from_line": from_line.astype(np.int32),
+                "row_starts": row_starts,
+                "cells": cells,
+            }
+            self._bins.layouts[backend] = {name: backend.upload(a) for name, a in arrays.items()}
+        sizes = {"count": len(self._columns), "n_unbundled": self._n_unbundled}
+        return sizes | self._bins.layouts[backend]
+
+    def _by_row(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+        from scipy import sparse
+
+        entries, group = self._bins.entries, abi.constants()["kGroup"]
+        bundles, places = np.nonzero(self._columns >= 0)
+        columns, at = self._columns[bundles, places], self._at[bundles]
+        shape = self._bins.n_rows, len(entries.usual)
+        listed = sparse.csc_array((entries.bins, entries.rows, _narrow(entries.starts)), shape)
+        listed = listed[:, columns]
+        counts, bins = np.diff(listed.indptr), listed.data
+        usual = np.where(entries.usual[columns], entries.usual[columns], 255).repeat(counts)
+        lines = bins - (bins > usual) - (1 - at["has_missing"]).astype(np.uint8).repeat(counts)
+        listed.data = (at["first_line"] * np.int64(group) + places).astype(np.uint32).repeat(counts)
+        listed.data += lines * np.uint32(group)
+        by_row = listed.tocsr()
+        return by_row.indptr.astype(np.int64), by_row.data
+
+
+def _narrow(starts: NDArray[np.int64]) -> NDArray[np.integer]:
+    """Or SciPy would widen the rows to match."""
+    return starts.astype(np.int32) if starts[-1] < 2**31 else starts
