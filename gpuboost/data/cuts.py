@@ -193,8 +193,9 @@ class CutFinder:
 
     def read(self, first: int, part: Table) -> None:
         rows = self._sample.rows_of(first, part)
-        is_lasting = part is self._table
-        self._sampled.append((part, rows) if is_lasting else (part.take(rows), slice(None)))
+        if part is not self._table:  # a batch, of which neither values nor levels may stay
+            part, rows = Table(part.columns(slice(None), rows).T), slice(None)
+        self._sampled.append((part, rows))
 
     def from_sample(self) -> list[FeatureCuts]:
         n_features = self._table.n_features
