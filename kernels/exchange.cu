@@ -18,6 +18,7 @@ KERNEL(move_members, 256, void* structs, int n_structs, int struct_words, const 
 // Listed column c has starts[c + 1] - starts[c] bins, so only bins that exist travel. Unpacking
 // clears the other cells, which would hold the sums of just this worker's rows.
 KERNEL(move_histograms, 256, Grower s, int pass, i64 first, i64 last, const i64* starts, i64* parcel, int unpack) {
+  constexpr int kRun = 16;  // bins that a thread moves together, to fill whole cache lines of the parcel
   const int n_groups = s.listed.n_groups;
   const auto job_start = [&](i64 task) { return task / n_groups * starts[n_groups * kGroup]; };
   const i64 origin = job_start(first) + starts[first % n_groups * kGroup];
@@ -27,12 +28,12 @@ KERNEL(move_histograms, 256, Grower s, int pass, i64 first, i64 last, const i64*
     const int group = task % n_groups, n_bins = Group(s, branch.tree, group).n_bins;
     const i64 *own = starts + group * kGroup, shift = job_start(task) - origin;
     i64* piece = piece_of(s, branch.slot, group, pass);
-    for (int i = threadIdx.x; i < n_bins * kGroup; i += blockDim.x) {
-      const int bin = i / kGroup, column = i % kGroup;
-      i64 &g = piece[2 * bin * kGroup + column], &h = piece[(2 * bin + 1) * kGroup + column];
-      const i64 at = own[column] + bin, packed = 2 * (at + shift);
-      if (at < own[column + 1]) move_word(g, parcel[packed], unpack), move_word(h, parcel[packed + 1], unpack);
-      else if (unpack) g = h = 0;
+    for (int i = threadIdx.x; i < (n_bins + kRun - 1) / kRun * kGroup; i += blockDim.x) {
+      const int column = i % kGroup, start = i / kGroup * kRun, end = lesser(start + kRun, n_bins);
+      const int filled = clamp(int(own[column + 1] - own[column]), start, end);
+      i64 *cells = piece + column, *packed = parcel + 2 * (own[column] + shift);
+      for (int word = 2 * start; word < 2 * filled; ++word) move_word(cells[word * kGroup], packed[word], unpack);
+      for (int word = 2 * filled; unpack && word < 2 * end; ++word) cells[word * kGroup] = 0;
     }
   }
 }

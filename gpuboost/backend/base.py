@@ -167,6 +167,12 @@ class Backend(ABC):
         """The buffer as a NumPy or CuPy array, for use while `lending`. It outlasts `close`."""
 
     @contextmanager
+    def editing(self, buffer: Buffer) -> Iterator[NDArray[Any]]:
+        """The buffer as a host array. Changes to it are in the buffer afterwards."""
+        yield (values := self.download(buffer))
+        self.copy_in(buffer, values)
+
+    @contextmanager
     def lending(self) -> Iterator[None]:
         """Lets array code use views: after the work queued so far, and before any later work."""
         self.wait()

@@ -1,7 +1,8 @@
 """The backend for the CPU build of the kernels."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -113,6 +114,11 @@ class CpuBackend(Backend):
             each for each in self._owned if 0 <= buffer.address - each.ctypes.data < each.nbytes
         ]
         return np.frombuffer(memoryview(memory).toreadonly(), buffer.dtype)
+
+    @contextmanager
+    def editing(self, buffer: Buffer) -> Iterator[NDArray[Any]]:
+        memory: Any = (ctypes.c_byte * buffer.nbytes).from_address(buffer.address)
+        yield np.frombuffer(memory, buffer.dtype)
 
     def run(self, *launches: Launch) -> None:
         self.record(launches)(1)

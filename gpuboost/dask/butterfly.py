@@ -7,12 +7,9 @@ guest hands its values to a *host*, which takes part for both and hands back the
 """
 
 import pickle
-from collections import defaultdict, deque
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from distributed.protocol import to_serialize
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer
@@ -28,88 +25,53 @@ class Butterfly(Peers):
     def __init__(self, links: Links) -> None:
         self._links, self.rank, self.size = links, links.rank, links.size
         n_steps = self.size.bit_length() - 1
-        self._is_guest = self.rank >= 1 << n_steps
-        other = self.rank ^ 1 << n_steps
-        self._companions = [other] if other < self.size else []  # its host, or its guest
-        self._partners = [] if self._is_guest else [self.rank ^ 1 << k for k in range(n_steps)]
-        self._values = _Scratch()
-        # Dask may read an array until its receiver has it, as the reply to the next one shows.
-        self._outboxes: dict[int, deque[_Scratch]] = defaultdict(
-            lambda: deque([_Scratch(), _Scratch()])
-        )
-        links.run(links.connect(self._companions + self._partners))
+        other, is_guest = self.rank ^ 1 << n_steps, self.rank >= 1 << n_steps
+        self._hosts = [other] if is_guest else []
+        self._guests = [other] if self.rank < other < self.size else []
+        self._partners = [] if is_guest else [self.rank ^ 1 << k for k in range(n_steps)]
+        links.connect(self._hosts + self._guests + self._partners)
 
     def gather(self, value: T) -> list[T]:
         self._links.check()
         if self.size == 1:
             return [value]
-        every = self._links.run(self._gather({self.rank: pickle.dumps(value)}))
-        return [value if i == self.rank else pickle.loads(every[i]) for i in range(self.size)]
+        known = {self.rank: pickle.dumps(value)}
 
-    async def _gather(self, known: dict[int, bytes]) -> dict[int, bytes]:
-        send, receive = self._links.send, self._links.receive
-        for companion in self._companions:
-            if self._is_guest:
-                await send(companion, known)
-            known = known | await receive(companion)
-        for partner in self._partners:
-            await send(partner, known)
-            known = known | await receive(partner)
-        for guest in () if self._is_guest else self._companions:
-            await send(guest, known)
-        return known
+        def swap(rank: int, told: dict[int, bytes]) -> None:
+            known.update(pickle.loads(self._links.swap(rank, pickle.dumps(told))))
+
+        for host in self._hosts:
+            swap(host, known)
+            swap(host, {})
+        for guest in self._guests:
+            swap(guest, {})
+        for rank in self._partners + self._guests:
+            swap(rank, known)
+        return [value if i == self.rank else pickle.loads(known[i]) for i in range(self.size)]
 
     def reduce(self, backend: Backend, buffer: Buffer, how: How = "sum") -> None:
-        values = self._values.take(buffer.size, buffer.dtype)
-        backend.copy_out(buffer, values)
-        self._links.run(self._reduce(values, OPERATIONS[how]))
-        backend.copy_in(buffer, values)
+        with backend.editing(buffer) as values:
+            join, nothing = OPERATIONS[how], values[:0]
+            for host in self._hosts:
+                self._swap(host, values, nothing)
+                values[:] = self._swap(host, nothing, values)
+            for guest in self._guests:
+                join(values, self._swap(guest, nothing, values), out=values)
+            self._halve_and_double(values, join, self._partners)
+            for guest in self._guests:
+                self._swap(guest, values, nothing)
 
-    async def _reduce(self, values: NDArray[Any], join: np.ufunc) -> None:
-        if self._is_guest:
-            await self._send(self._companions[0], values)
-            values[:] = await self._receive(self._companions[0], values)
-            return
-        for guest in self._companions:
-            join(values, await self._receive(guest, values), out=values)
-        await self._halve_and_double(values, join, self._partners)
-        for guest in self._companions:
-            await self._send(guest, values)
-
-    async def _halve_and_double(
-        self, values: NDArray[Any], join: np.ufunc, partners: Sequence[int]
-    ) -> None:
+    def _halve_and_double(self, values: NDArray[Any], join: np.ufunc, partners: list[int]) -> None:
         if len(partners) <= 1 or values.nbytes <= SMALL_BYTES:
             for partner in partners:
-                await self._send(partner, values)
-                join(values, await self._receive(partner, values), out=values)
+                join(values, self._swap(partner, values, values), out=values)
             return
         partner, halves = partners[0], np.array_split(values, 2)
         mine, theirs = halves if self.rank < partner else halves[::-1]
-        await self._send(partner, theirs)
-        join(mine, await self._receive(partner, mine), out=mine)
-        await self._halve_and_double(mine, join, partners[1:])
-        await self._send(partner, mine)
-        theirs[:] = await self._receive(partner, theirs)
+        join(mine, self._swap(partner, theirs, mine), out=mine)
+        self._halve_and_double(mine, join, partners[1:])
+        theirs[:] = self._swap(partner, mine, theirs)
 
-    async def _send(self, rank: int, values: NDArray[Any]) -> None:
-        if values.nbytes <= SMALL_BYTES:
-            return await self._links.send(rank, values.tobytes())
-        (outboxes := self._outboxes[rank]).rotate()
-        (copy := outboxes[0].take(len(values), values.dtype))[:] = values
-        await self._links.send(rank, to_serialize(copy.data.cast("B")))
-
-    async def _receive(self, rank: int, like: NDArray[Any]) -> NDArray[Any]:
-        return np.frombuffer(await self._links.receive(rank), like.dtype).reshape(like.shape)
-
-
-class _Scratch:
-    """Memory that is used again, as the first touch of a new page costs more than filling it."""
-
-    def __init__(self) -> None:
-        self._bytes = np.empty(0, np.uint8)
-
-    def take(self, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        if len(self._bytes) < (n_bytes := size * dtype.itemsize):
-            self._bytes = np.empty(n_bytes, np.uint8)
-        return self._bytes[:n_bytes].view(dtype)
+    def _swap(self, rank: int, sent: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:
+        received = self._links.swap(rank, sent.view(np.uint8).data)
+        return np.frombuffer(received, like.dtype).reshape(like.shape)

@@ -1,16 +1,16 @@
-"""A fit's connections from one worker to others, on Dask's own port, protocol and event loop."""
+"""A fit's connections from one worker to others, on Dask's own port and protocol."""
 
 import asyncio
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import CancelledError, Future
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from distributed import Status, get_worker
 from distributed.comm import connect
 
-T = TypeVar("T")
+from gpuboost.dask.wires import Bytes, Wire, wire_on
 
 WATCH_SECONDS = 0.1
 _NAME = "gpuboost"
@@ -57,9 +57,9 @@ class Links:
         self.door: Door = self.worker.extensions[_NAME]
         self.on_break: Callable[[], None] = lambda: None  # frees a thread that waits elsewhere
         self._task = self.worker.state.tasks[self.worker.get_current_task()]
-        self._comms: dict[int, Any] = {}
+        self._wires: dict[int, Wire] = {}
         self._is_broken = self._is_done = False
-        self._call: Future[Any] = Future()
+        self._connecting: Future[None] = Future()
 
     def __enter__(self) -> Self:
         self._watcher = self._start(self._watch())
@@ -67,25 +67,46 @@ class Links:
 
     def __exit__(self, *_: object) -> None:
         self._is_done = True
+        for wire in list(self._wires.values()):
+            wire.close()
 
-    def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+    def _start(self, work: Coroutine[Any, Any, None]) -> Future[None]:
         return asyncio.run_coroutine_threadsafe(work, self.worker.loop.asyncio_loop)
 
     def check(self) -> None:
         if self._is_broken:
             raise Stopped("the fit was cancelled")
 
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Waits for a coroutine that uses `connect`, `send` and `receive`."""
-        self._call = call = self._start(work)
+    def connect(self, ranks: Iterable[int]) -> None:
+        self._connecting = self._start(self._connect(ranks))
         if self._is_broken:
-            call.cancel()
+            self._connecting.cancel()
         try:
-            return call.result()
-        except CancelledError:
-            raise Stopped("the fit was cancelled") from None
+            self._connecting.result()
+        except (CancelledError, OSError) as error:
+            raise Stopped(repr(error)) from None
+
+    async def _connect(self, ranks: Iterable[int]) -> None:
+        """The higher rank calls the lower."""
+        for rank in sorted(ranks):
+            if rank < self.rank:
+                comm = await connect(self._addresses[rank], **self.worker.connection_args)
+                await comm.write({"op": _NAME, "fit": self._fit, "rank": self.rank})
+                await comm.read()
+            else:
+                try:
+                    comm = await self.door.callers[self._fit, rank]
+                finally:
+                    self.door.callers.pop((self._fit, rank), None)
+                await comm.write("welcome")
+            self._wires[rank] = wire_on(comm)
+
+    def swap(self, rank: int, sent: Bytes) -> Bytes:
+        """As `Wire.swap`."""
+        try:
+            return self._wires[rank].swap(sent)
         except OSError as error:
-            raise Stopped(str(error)) from None
+            raise Stopped(f"the connection to {self._addresses[rank]} broke: {error}") from None
 
     def tell_client(self, news: bytes) -> None:
         """Returns once the scheduler has it, so that it outlasts this worker."""
@@ -95,38 +116,16 @@ class Links:
 
         self._start(put()).result()
 
-    async def connect(self, ranks: Iterable[int]) -> None:
-        """The higher rank calls the lower."""
-        for rank in sorted(ranks):
-            if rank < self.rank:
-                arguments = self.worker.connection_args
-                self._comms[rank] = await connect(self._addresses[rank], **arguments)
-                await self.send(rank, {"op": _NAME, "fit": self._fit, "rank": self.rank})
-                await self.receive(rank)
-            else:
-                try:
-                    self._comms[rank] = await asyncio.shield(self.door.callers[self._fit, rank])
-                finally:
-                    self.door.callers.pop((self._fit, rank), None)
-                await self.send(rank, "welcome")
-            self._comms[rank].allow_offload = False  # as no message takes long to serialise
-
-    async def send(self, rank: int, message: Any) -> None:
-        await self._comms[rank].write(message)
-
-    async def receive(self, rank: int) -> Any:
-        return await self._comms[rank].read()
-
     async def _watch(self) -> None:
         try:
             while not self._is_done and self._is_wanted():
                 await asyncio.sleep(WATCH_SECONDS)
         finally:
-            self._is_broken = True
-            self._call.cancel()
-            for comm in self._comms.values():
-                comm.abort()
             if not self._is_done:
+                self._is_broken = True
+                self._connecting.cancel()
+                for wire in self._wires.values():
+                    wire.cut()
                 threading.Thread(target=self.on_break, daemon=True).start()
 
     def _is_wanted(self) -> bool:

@@ -84,7 +84,7 @@ def _train(
                 send(Report(warning=advice))
         callbacks = [] if links.rank else [*job.callbacks, reporter]
         booster = job.train(job.params | {"n_jobs": n_threads}, matrices, callbacks, history)
-        peers.gather(None)  # so that nobody hangs up on a message that is still on its way
+        peers.gather(None)  # so that nobody hangs up on a sum that is still on its way
         return booster
 
 

@@ -1,15 +1,18 @@
 """Adds up the workers' histograms: the host's side of exchange.cu."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Backend, Step, abi
+from gpuboost.backend import Backend, Buffer, Launch, Step, abi
 from gpuboost.backend.peers import Peers
 from gpuboost.growth.sampling import State
 
 _PARCEL_BINS = 2**21  # of 16 bytes each; or one piece's, if that is more
+
+Moves = tuple[Launch, Buffer, Launch]  # a parcel, between its packing and its unpacking
 
 
 class Exchange:
@@ -28,20 +31,23 @@ class Exchange:
 
     def step(self, state: State, index: int) -> Step:
         """Goes between build_histograms and evaluate_histograms, in the pass of that index."""
-        return partial(self._add_up, state, index)
+        return partial(self._add_up, state, index, cache(partial(self._moves, state, index)))
 
-    def _add_up(self, state: State, index: int) -> None:
+    def _add_up(self, state: State, index: int, moves: Callable[[int, int], Moves]) -> None:
         backend, start = self._backend, index * state["pool_pieces"]
         n_jobs = int(backend.download(state["counters"])["n_jobs"][0])
         end = min(start + state["pool_pieces"], n_jobs * state["listed"]["n_groups"])
         for first in range(start, end, self._pieces_each):
-            last = min(first + self._pieces_each, end)
-            parcel = self._parcel[: 2 * (self._bins_before(last) - self._bins_before(first))]
-            tasks = {"s": state, "pass": index, "first": first, "last": last}
-            move = partial(backend.launch, "move_histograms", last - first, **tasks)
-            backend.run(move(starts=self._starts, parcel=parcel, unpack=False))
+            pack, parcel, unpack = moves(first, min(first + self._pieces_each, end))
+            backend.run(pack)
             self._peers.reduce(backend, parcel)
-            backend.run(move(starts=self._starts, parcel=parcel, unpack=True))
+            backend.run(unpack)
+
+    def _moves(self, state: State, index: int, first: int, last: int) -> Moves:
+        parcel = self._parcel[: 2 * (self._bins_before(last) - self._bins_before(first))]
+        tasks = {"s": state, "pass": index, "first": first, "last": last, "starts": self._starts}
+        move = partial(self._backend.launch, "move_histograms", last - first, **tasks)
+        return move(parcel=parcel, unpack=False), parcel, move(parcel=parcel, unpack=True)
 
     def _bins_before(self, piece: int) -> int:
         job, group = divmod(piece, len(self._group_starts) - 1)
