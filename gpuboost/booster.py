@@ -10,7 +10,7 @@ from gpuboost import formats, scoring
 from gpuboost import params as parameters
 from gpuboost.backend import Backend, arrays
 from gpuboost.custom import custom_metric
-from gpuboost.data.iterators import is_iterator
+from gpuboost.data.frames import is_iterator
 from gpuboost.data.schema import Schema, check_names
 from gpuboost.data.streams import are_paths
 from gpuboost.data.table import Table, read_like

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks import cases, features, fit, libraries, profile, tables, uses
+from benchmarks import cases, features, fit, libraries, profile, scale, tables, uses
 from gpuboost.backend import abi
 
 
@@ -48,3 +48,14 @@ def test_every_use_runs(group, tmp_path, monkeypatch):
     out = tmp_path / "results.json"
     uses.main([group, "--scale", "0.01", "--json", str(out)])
     assert list(json.loads(out.read_text())) == [name for name, _ in uses.cases(group)]
+
+
+def test_the_scale_benchmark_runs(tmp_path, monkeypatch):
+    pytest.importorskip("xgboost")
+    monkeypatch.setattr(scale, "best_time", lambda call, _: (1.0, call()))
+    monkeypatch.setattr(scale, "_apart", lambda function, *arguments: function(*arguments))
+    out = tmp_path / "results.json"
+    scale.main(["--scale", "0.0005", "--rounds", "5", "--json", str(out)])
+    results = json.loads(out.read_text())
+    assert {name.split(":")[0] for name in results} == scale.PARTS.keys()
+    assert results["huge: DataIter, 8,500 x 128"]["error, last batch"] < 0.3

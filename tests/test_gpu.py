@@ -19,6 +19,7 @@ from gpuboost.backend import arrays
 from gpuboost.data import bins, cuts
 from gpuboost.shap import explainer
 from tests import cupy_double, lockstep
+from tests.batches import Listed, cut
 from tests.cupy_double.fits import model_bytes, table, train
 
 real_only = pytest.mark.parametrize(
@@ -154,6 +155,19 @@ def test_a_sample_of_rows_that_misses_a_value(put, monkeypatch):
     booster = train("cuda", put(X), y, 1, max_bin=16)
     assert booster.model.forest.nodes["feature"][0] == 2
     assert booster.save_raw() == model_bytes("cpu", X, y, 1, max_bin=16)
+
+
+def test_batches_on_the_gpu_or_the_host(put, cupy, small_chunks):
+    X, y = table()
+    batches = cut([0, 130, 131], data=X, label=y)
+    for each in batches[:-1]:
+        each.update(data=put(each["data"]), label=put(each["label"]))
+    booster = gb.train({"device": "cuda"}, data := gb.DMatrix(Listed(batches)), 2)
+    expected = gb.train({"device": "cpu"}, gb.DMatrix(X, y), 2)
+    assert booster.save_raw() == expected.save_raw()
+    predicted = booster.predict(data)
+    assert arrays.on_gpu(predicted) == arrays.on_gpu(put(X))
+    assert arrays.to_host(predicted).tolist() == expected.predict(X).tolist()
 
 
 def test_a_marker_for_missing_values(put, small_chunks):

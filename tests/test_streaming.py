@@ -94,6 +94,14 @@ def test_sparse_batches_are_stacked():
     assert_same_model(gb.train({}, data, 5), fit(X, y))
 
 
+def test_sparse_batches_among_dense_ones():
+    X, y = numbers()
+    batches = cut(ENDS, data=(X := np.where(X > 0.5, X, 0)), label=y)
+    batches[-1]["data"] = sparse.csr_array(batches[-1]["data"])
+    assert_same_model(booster := fit(Listed(batches), None), fit(X, y))
+    assert_equal(booster.predict(Listed(batches)), booster.predict(X))
+
+
 def test_an_iterator_may_write_each_batch_over_the_last():
     X, y = numbers()
     buffers = {"data": X[:300].copy(), "label": y[:300].copy()}
@@ -267,3 +275,18 @@ def test_no_rows():
     assert (table.n_rows, table.names, table.categorical) == (0, list(frame), [0, 1])
     with pytest.raises(ValueError, match="no batches"):
         gb.DMatrix(Listed([]))
+
+
+def test_batches_go_only_into_a_matrix():
+    with pytest.raises(TypeError, match="go into a DMatrix"):
+        fit(*numbers()).inplace_predict(Listed([ROWS]))
+    with pytest.raises(TypeError, match="come from a DataIter"):
+        gb.DMatrix(each for each in [ROWS["data"]])
+
+
+def test_too_many_categories_end_the_first_pass(monkeypatch):
+    monkeypatch.setattr("gpuboost.data.categories.CATEGORY_LIMIT", 100)
+    frame, y = orders()
+    with pytest.raises(ValueError, match=r"'shop' has .* categories, and the limit is 100"):
+        gb.DMatrix(batches := Listed(cut(range(50, 900, 50), data=frame, label=y)))
+    assert batches.place == 3

@@ -63,14 +63,14 @@ def from_stream(stream: Any) -> Tables:
     """A stream can be read only once, so most of a long one waits on disk."""
     reader = pa.RecordBatchReader.from_stream(stream)
     tables = regrouped(reader, rows_each(len(reader.schema)))
-    held, n_cells = [reader.schema.empty_table()], 0
+    held, n_cells = [], 0
     for table in tables:
         held.append(_copy(table))
         if (n_cells := n_cells + len(table) * table.num_columns) > HELD_CELLS:
             spool = Spool()
             tickets = [spool.put(each) for each in chain(held, tables)]
             return lambda: map(spool.get, tickets)
-    return held.copy
+    return (held or [reader.schema.empty_table()]).copy
 
 
 def _copy(table: Any) -> Any:
@@ -113,10 +113,10 @@ def _find(path: str) -> list[tuple[str, dict[str, Any]]]:
             folder = ds.dataset(
                 os.path.abspath(path), filesystem=LocalFileSystem(), partitioning="hive"
             )
-        found = {
-            each.path: ds.get_partition_keys(each.partition_expression)
-            for each in folder.get_fragments()
-        }
+        found, order = {}, folder.schema.names
+        for each in folder.get_fragments():
+            keys = ds.get_partition_keys(each.partition_expression)
+            found[each.path] = {name: keys[name] for name in sorted(keys, key=order.index)}
     else:
         matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
         found = {os.path.abspath(each): {} for each in matches if not os.path.isdir(each)}
@@ -130,8 +130,7 @@ def _read(files: list[tuple[str, dict[str, Any]]], columns: Sequence[str] | None
         with opening(path) as file:
             own = columns and [name for name in columns if name in file.schema_arrow.names]
             batches = file.iter_batches(rows_each(len(own or file.schema_arrow)), columns=own)
-            blank = file.schema_arrow.empty_table()
-            for table in chain([blank], map(pa.table, batches)):
+            for table in map(pa.table, batches) if file.metadata.num_rows else [file.read(own)]:
                 for name in (name for name in folders if name not in table.column_names):
                     values = pa.repeat(folders[name], len(table))
                     table = table.append_column(name, values.dictionary_encode())

@@ -1,6 +1,6 @@
 """One table from batches of rows, which are read again for each pass and never held together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuboost.data.categories import require_few
 from gpuboost.data.series import Series
 from gpuboost.data.sources import Dense, Frame, Sparse, Stream
 from gpuboost.data.table import Table, require_size
@@ -110,6 +111,7 @@ class _Survey:
             for feature in table.levels:
                 levels = table.source.columns[feature].levels or ()
                 self._levels.setdefault(feature, {}).update(dict.fromkeys(levels))
+                require_few(table, feature, len(self._levels[feature]))
         if not self._is_filled.all():
             glance = table.columns(slice(None), slice(_GLANCE_ROWS))
             self._is_filled |= ~np.isnan(glance).all(axis=1)
@@ -130,7 +132,7 @@ class _Survey:
         if kind is not None:
             self._kinds[feature] = kind
 
-    def stream(self, batches: Any) -> Stream:
+    def stream(self, batches: Callable[[], Iterable[Any]]) -> Stream:
         columns = [Series(None)] * len(self._is_filled)
         for feature, kind in self._kinds.items():
             if kind == "categories":

@@ -59,7 +59,7 @@ class CategoryFinder:
             units = np.ceil(weights / self._heaviest * _WEIGHT_UNITS)
         for feature, masses in self._masses.items():
             masses.update(_weigh_categories(part, feature, units, first))
-            _require_few(part, feature, len(masses))
+            require_few(part, feature, len(masses))
 
     def found(self) -> dict[int, tuple[Encoding, NDArray[np.uint8]]]:
         """By feature, the encoding of its values, and the codes of the commonest."""
@@ -72,7 +72,7 @@ class CategoryFinder:
         masses: Counter[Any] = Counter()
         for own in by_worker:
             masses.update(own)
-        _require_few(self._table, feature, len(masses))
+        require_few(self._table, feature, len(masses))
         texts = [each for each in masses if isinstance(each, str)]
         categories = sorted(each for each in masses if not isinstance(each, str)) + sorted(texts)
         encoding = numbered(feature, categories)
@@ -101,14 +101,14 @@ def _weigh_categories(
         levels = distinct.tolist()
     mass = np.bincount(places, None if weights is None else weights[rows])
     used = np.flatnonzero(mass)
-    _require_few(table, feature, len(used))
+    require_few(table, feature, len(used))
     found: list[Any] = used.tolist() if levels is None else [levels[i] for i in used.tolist()]
     masses = dict(zip(found, mass[used].tolist(), strict=True))
     masses.pop(None, None)
     return masses
 
 
-def _require_few(table: Table, feature: int, n_categories: int) -> None:
+def require_few(table: Table, feature: int, n_categories: int) -> None:
     if n_categories > CATEGORY_LIMIT:
         raise ValueError(
             f"{table.describe(feature)} has {n_categories:,} categories, and the limit is "

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,17 @@ def open_table(values: Any) -> Opened:
         return Sparse(by_row), None
     if isinstance(values, Mapping):
         return _open_columns(values)
+    if is_iterator(values) or isinstance(values, GeneratorType):
+        raise TypeError(
+            "X must be a table here. Batches must come from a DataIter, which can be read again, "
+            "and go into a DMatrix."
+        )
     return _open_frame(values) or _open_array(values)
+
+
+def is_iterator(values: Any) -> bool:
+    """Whether it is a DataIter. One that derives from XGBoost's own class will do."""
+    return hasattr(type(values), "next") and hasattr(type(values), "reset")
 
 
 def _require_two_axes(shape: tuple[int, ...]) -> None:

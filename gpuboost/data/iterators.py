@@ -55,11 +55,6 @@ class DataIter(ABC):
         """
 
 
-def is_iterator(data: Any) -> bool:
-    """One that derives from XGBoost's own class will do."""
-    return hasattr(type(data), "next") and hasattr(type(data), "reset")
-
-
 def pass_over(iterator: DataIter) -> Iterator[Arguments]:
     given: list[Arguments] = []
 

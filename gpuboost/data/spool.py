@@ -17,14 +17,15 @@ class Spool:
     """Threads may share its `get`. It maps nothing, so what is on disk counts as no memory."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.raw.close)  # what is left unwritten is of no use
 
     def put(self, table: Any) -> Ticket:
         offset = self._file.seek(0, os.SEEK_END)
         try:
             with pa.ipc.new_stream(self._file, table.schema) as writer:
                 writer.write_table(table)
+            self._file.flush()
         except OSError as error:
             raise OSError(
                 f"Can't keep the table's rows in {tempfile.gettempdir()}: {error}. "

@@ -6,7 +6,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from gpuboost.data.iterators import is_iterator, pass_over, read_batches
+from gpuboost.data.frames import is_iterator
+from gpuboost.data.iterators import pass_over, read_batches
 from gpuboost.data.table import Table
 
 _SUFFIXES = (".parquet", ".parq", ".pq", ".*", "")
@@ -33,8 +34,8 @@ def _may_be_parquet(given: str | os.PathLike[str]) -> bool:
 
 
 def _is_arrow_stream(data: Any) -> bool:
-    """Frames are Arrow streams too, but can be indexed where they are."""
-    if not hasattr(type(data), "__arrow_c_stream__"):
+    """Frames and record batches are Arrow streams too, but are in memory already."""
+    if not hasattr(type(data), "__arrow_c_stream__") or hasattr(type(data), "__arrow_c_array__"):
         return False
     import narwhals as nw
 
@@ -55,6 +56,8 @@ def read_stream(
 
     roles = arrow.roles_in(fields)
     if are_paths(data):
+        for name in {*chain(*roles.values())}.intersection(names or ()):
+            raise ValueError(f"Column {name!r} is both a feature and a label, weight or the like.")
         columns = names and list(dict.fromkeys(chain(names, *roles.values())))
         tables = arrow.from_parquet(data, columns)
     else:

@@ -17,10 +17,11 @@ from gpuboost.data.sources import Frame, Stream
 from gpuboost.data.spool import Spool, Ticket
 
 _TURN_CELLS = 2**24  # of whole columns that are in memory together, or else one column
+_SHARES = 8  # numbers are compact, so a turn may take this share of them; each opens every file
 
 
-def in_turns(names: Sequence[str], n_rows: int) -> Iterator[Sequence[str]]:
-    step = max(1, _TURN_CELLS // max(1, n_rows))
+def in_turns(names: Sequence[str], n_rows: int, least: int = 1) -> Iterator[Sequence[str]]:
+    step = max(1, least, _TURN_CELLS // max(1, n_rows))
     return (names[start : start + step] for start in range(0, len(names), step))
 
 
@@ -88,15 +89,18 @@ class Stored:
         return next(self.select([name]).itercolumns())
 
     def itercolumns(self) -> Iterator[Any]:
-        for names in in_turns(self.column_names, self.n_stored):
-            plain = [name for name in names if name not in self.shelf]
-            parts = [file.plain_table(plain) for file in self.files] if plain else []
-            for name in names:
-                if name in plain:
-                    column = self.unmarked(_joined([part[name] for part in parts]))
-                else:
-                    column = self.shelf.column(name)
+        for names in in_turns(self.column_names, self.n_stored, self.num_columns // _SHARES):
+            for column in self._read(names):
                 yield column if self.is_kept is None else column.filter(self.is_kept)
+
+    def _read(self, names: Sequence[str]) -> Iterator[Any]:
+        plain = [name for name in names if name not in self.shelf]
+        parts = [file.plain_table(plain) for file in self.files] if plain else []
+        for name in names:
+            if name in self.shelf:
+                yield self.shelf.column(name)
+            else:
+                yield self.unmarked(_joined([part[name] for part in parts]))
 
     def stream(self) -> Stream:
         """For a matrix. Plain numbers are not read for this, and count as filled."""

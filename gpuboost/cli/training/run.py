@@ -162,7 +162,8 @@ class Run:
         self, examples: Examples, choice: tasks.Choice, data: DMatrix, classes: Any
     ) -> None:
         source, n_dropped = self._sources[0], self._n_read - len(examples)
-        columns, view = summary.describe_columns(source.names, examples)
+        with self._console.status("Reading"):
+            columns, view = summary.describe_columns(source.names, examples)
         self._report |= {
             "task": choice.task,
             "target": examples.roles["target"],
