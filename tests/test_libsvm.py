@@ -5,10 +5,12 @@ import gzip
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import gpuboost as gb
+from tests.commands import fail, invoke, succeed, work_in
 from tests.models import assert_same_model, fit
 from tests.reference.compare import assert_close, assert_equal
 
@@ -108,3 +110,60 @@ def test_queries(read):
 def test_a_bad_file_is_refused(read, content, more, message):
     with pytest.raises(ValueError, match=message):
         read(content, more)
+
+
+# ---- The command line ----
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    work_in(tmp_path, monkeypatch)
+    return tmp_path
+
+
+@pytest.mark.parametrize("option", ["", "--first-index 1"])
+def test_train_predict_and_explain(folder, save, option):
+    y, narrow = np.where(Y > 0, 1, -1), X * (np.arange(12) < 7)
+    save(gzip.compress(text(y=y, zero_based=False)), "train.gz")
+    save(text(narrow[:150], y, zero_based=False), "test-1")
+    save(text(narrow[150:], y[150:], zero_based=False), "test-2")
+    shown = succeed(f"train train.gz --valid test-1 -o model.json -n 5 {option}").output
+    assert "LIBSVM" in shown and "classification" in shown
+    succeed("predict model.json 'test-*' --id label -o out.csv")
+    found = pd.read_csv("out.csv")
+    expected = gb.GPUBoostClassifier(n_estimators=5).fit(X, y)
+    assert_equal(found["label"].to_numpy(), y)
+    assert_close(found.iloc[:, -1].to_numpy(), expected.predict_proba(narrow)[:, 1], atol=1e-6)
+    if option:
+        succeed("explain model.json test-1 --row 3 --sample 50 -o page.html")
+        assert "Row 3:" in (folder / "page.html").read_text()
+
+
+def test_queries_make_a_ranking_unless_the_task_is_another(folder, save):
+    save(text(y=(Y > 0).astype(int), query_id=np.arange(400) // 20), "rows.txt")
+    for option, objective in (("", "rank:ndcg"), ("--task regression", "reg:squarederror")):
+        succeed(f"train rows.txt -o model.json -n 2 {option}")
+        assert gb.Booster(model_file="model.json").model.params["objective"] == objective
+
+
+def test_a_checkpoint_is_only_for_the_same_entries(folder, save):
+    command = "train rows.svm -o model.json -n 4 --holdout 0 --checkpoints kept --resume"
+    save(text(), "rows.svm")
+    succeed(command)
+    assert "Resumed" in succeed(command).output
+    save(text(2 * X), "rows.svm")
+    assert "other data" in fail(command)
+
+
+def test_what_a_libsvm_file_lacks_is_refused(folder, save):
+    save(text(), "rows.svm"), save(b"a,b\n1,2\n", "rows.csv"), save(b"1 2:1 1:1\n", "bad.txt")
+    for more, message in {
+        "rows.svm -t price": "no column 'price'",
+        "rows.svm --ignore f1": "don't apply",
+        "rows.svm --decimal ,": "--decimal doesn't apply",
+        "rows.svm --valid rows.csv": "or neither",
+        "bad.txt": "line 1 of bad.txt",
+    }.items():
+        assert message in fail(f"train {more} -o model.json")
+    result = invoke("train rows.csv -o model.json")
+    assert result.exit_code == 2 and "--target" in result.stderr

@@ -8,7 +8,7 @@ import typer
 
 from gpuboost import Booster, files
 from gpuboost.cli import destinations, options, reading
-from gpuboost.cli.inputs import Inputs
+from gpuboost.cli.inputs import open_inputs
 from gpuboost.cli.output import harmless
 from gpuboost.inspection.words import counted
 
@@ -47,10 +47,12 @@ def explain(
     console = destinations.console_beside([output], quiet)
     booster = Booster({"device": device}, model_file=model)
     trees = booster.model
-    source = reading.Source(data, how.as_in_training(trees.attributes), trees.feature_names or [])
+    source = reading.open_source(
+        data, how.as_in_training(trees.attributes), trees.feature_names or []
+    )
     destinations.check([output], [model, *source.paths])
     outputs = sections.find_outputs(trees, classes or [])
-    inputs = Inputs(trees, source, None, ignore, base_margin)
+    inputs = open_inputs(trees, source, None, ignore, base_margin)
 
     width = trees.n_features * trees.n_outputs
     size = sample or max(1, min(_USUAL_ROWS, _USUAL_VALUES // width))

@@ -8,6 +8,8 @@ import numpy as np
 
 from gpuboost.cli import options, reading
 from gpuboost.cli.output import listing
+from gpuboost.data.schema import Schema
+from gpuboost.data.table import Table, read_like
 from gpuboost.forest import Model
 from gpuboost.inspection.words import counted
 
@@ -15,7 +17,7 @@ _MOST_RESULTS = 2**23  # numbers at once, which matters with hundreds of classes
 
 
 class Batch(NamedTuple):
-    features: Any  # an Arrow table
+    features: Any  # an Arrow table, or a sparse Table
     base_margin: Any  # [row][output], or None
     copied: list[Any]  # Arrow columns
 
@@ -61,6 +63,36 @@ class Inputs:
             start = _base_margin(batch.select(range(model.n_features, first_copied)), self.n_read)
             self.n_read += len(batch)
             yield Batch(_features(model, batch), start, batch.columns[first_copied:])
+
+
+class _SparseInputs(Inputs):
+    def __init__(self, model: Model, source: "reading.Libsvm", ids: list[str] | None) -> None:
+        if model.needs_base_margin:
+            raise ValueError("The model needs a base margin, which a LIBSVM file can't hold.")
+        self._model, self._libsvm, self.n_read = model, source, 0
+        self.copied = options.column_names(ids, source)
+
+    def batches(self) -> Iterator[Batch]:
+        features, columns = self._libsvm.contents()
+        table = read_like(Table(features, self._model.missing), None, Schema.of(self._model))
+        for piece in _in_pieces(iter([columns]), _MOST_RESULTS // self._model.n_outputs):
+            rows = slice(self.n_read, self.n_read + len(piece))
+            self.n_read = rows.stop
+            yield Batch(table.take(rows), None, piece.select(self.copied).columns)
+
+
+def open_inputs(
+    model: Model,
+    source: "reading.Source",
+    ids: list[str] | None,
+    ignore: list[str] | None,
+    base_margin: list[str] | None,
+) -> Inputs:
+    if not isinstance(source, reading.Libsvm):
+        return Inputs(model, source, ids, ignore, base_margin)
+    if ignore or base_margin:
+        raise ValueError("--ignore and --base-margin don't apply to a LIBSVM file.")
+    return _SparseInputs(model, source, ids)
 
 
 def _by_position(model: Model, source: "reading.Source", others: set[str]) -> list[str]:

@@ -14,7 +14,8 @@ from gpuboost.cli import reading
 _NOT_A_LITERAL = (MemoryError, RecursionError, SyntaxError, TypeError, ValueError)
 
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A CSV, TSV or Parquet file, or a glob in quotes.")
+    str,
+    typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or LIBSVM file, or a glob in quotes."),
 ]
 ModelFile = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file of gpuboost or of XGBoost.")

@@ -8,7 +8,7 @@ import typer
 
 from gpuboost import Booster, classification, files
 from gpuboost.cli import destinations, options, reading
-from gpuboost.cli.inputs import Inputs
+from gpuboost.cli.inputs import open_inputs
 from gpuboost.cli.output import harmless, listing, new_console
 from gpuboost.inspection.words import counted
 
@@ -53,10 +53,10 @@ def predict(
     booster = Booster({"device": device}, model_file=model)
     booster.model = trees = classification.giving_probabilities(booster.model)
     how = how.as_in_training(trees.attributes)
-    source = reading.Source(data, how, trees.feature_names or ids or [])
+    source = reading.open_source(data, how, trees.feature_names or ids or [])
     destinations.check([output], [model, *source.paths])
 
-    inputs = Inputs(trees, source, ids, ignore, base_margin)
+    inputs = open_inputs(trees, source, ids, ignore, base_margin)
     header: list[str] = []
 
     def tables(status: Any) -> Iterator[pa.Table]:

@@ -20,12 +20,15 @@ def _option(panel: str, metavar: str | None, text: str, *names: str, **more: Any
 @reading.with_options
 def train(
     data: options.Data,
-    target: Annotated[
-        str, typer.Option("--target", "-t", metavar="COLUMN", help="The column to predict.")
-    ],
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to save the model.")
     ],
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--target", "-t", metavar="COLUMN", help="The column to predict. LIBSVM needs none."
+        ),
+    ] = None,
     task: Annotated[
         options.Task | None,
         typer.Option(

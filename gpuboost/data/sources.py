@@ -106,7 +106,7 @@ class Sparse:
         return replace(self, by_row=type(matrix)(parts, (self.shape[0], n_features)))
 
     def take(self, rows: Rows) -> "Sparse":
-        return replace(self, by_row=self.by_row[rows].copy())
+        return replace(self, by_row=self.by_row[rows])  # a copy, even for a slice
 
 
 Batch = Dense | Frame | Sparse

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
-_MARKERS = "missing_in_files"
+_MARKERS, _FIRST_INDEX = "missing_in_files", "first_index_in_files"
 
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
@@ -55,6 +55,9 @@ class Options:
     encoding: Annotated[
         str | None, _option("--encoding", "NAME", "If not UTF-8: latin-1 or utf-16.")
     ] = None
+    first_index: Annotated[
+        int | None, _option("--first-index", "0|1", "In a LIBSVM file, the index of feature 0.")
+    ] = None
 
     @property
     def listed_names(self) -> list[str] | None:
@@ -64,17 +67,23 @@ class Options:
     def for_the_model(self) -> dict[str, str]:
         """Attributes that keep markers like -999, which a later file would pass off as values."""
         numbers = [each for each in self.missing or () if re.fullmatch(NUMBER, each)]
-        return {_MARKERS: " ".join(numbers)} if numbers else {}
+        kept = {_MARKERS: " ".join(numbers)} if numbers else {}
+        return kept | ({} if self.first_index is None else {_FIRST_INDEX: str(self.first_index)})
 
     def as_in_training(self, attributes: Mapping[str, str]) -> "Options":
         kept = [
             m for m in attributes.get(_MARKERS, "").split() if m not in (self.not_missing or ())
         ]
-        return replace(self, missing=[*(self.missing or ()), *kept])
+        first_index = self.first_index
+        if first_index is None:
+            first_index = {"0": 0, "1": 1}.get(attributes.get(_FIRST_INDEX, ""))
+        return replace(self, missing=[*(self.missing or ()), *kept], first_index=first_index)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', but is {self.decimal!r}.")
+        if self.first_index not in (None, 0, 1):
+            raise ValueError(f"--first-index must be 0 or 1, but is {self.first_index}.")
         if (self.skip or 0) < 0:
             raise ValueError(f"--skip must be 0 or more, but is {self.skip}.")
         if self.separator is not None and not 1 <= len(self.separator.encode()) <= 4:

@@ -36,7 +36,7 @@ class Source:
 
     def __init__(self, path: str, how: Options, expected: Collection[str] = ()) -> None:
         """`expected` holds names that must be among the columns."""
-        self.paths = _find(path)
+        self.paths = find_files(path)
         self._files = [(_open(each, how, expected), _folders(each, path)) for each in self.paths]
         found = (name for file, folders in self._files for name in (*file.names, *folders))
         self.names = [name for name in dict.fromkeys(found) if name is not None]
@@ -144,7 +144,7 @@ def is_filled(table: Any) -> NDArray[np.bool_]:
     return np.ones(len(table), bool)
 
 
-def _find(path: str) -> list[str]:
+def find_files(path: str) -> list[str]:
     if os.path.isdir(path):
         example = os.path.join(path, "**", "*.parquet")
         raise IsADirectoryError(f"{path} is a folder. Give a file, or a glob such as {example!r}.")

@@ -11,6 +11,7 @@ from gpuboost import Booster
 from gpuboost.classification import giving_probabilities
 from gpuboost.cli.inputs import Batch, Inputs
 from gpuboost.cli.reading.source import is_filled
+from gpuboost.data.table import Table
 from gpuboost.inspection.words import counted
 from gpuboost.shap.explanation import Explanation
 
@@ -48,8 +49,10 @@ def draw(
     drawn: list[Piece] = []
     chosen: list[Piece] = []
     for batch in inputs.batches():
-        numbers = np.arange(inputs.n_read - len(batch.features), inputs.n_read) + 1
-        filled = np.flatnonzero(is_filled(batch.features))
+        table = batch.features
+        has_values = np.ones(table.n_rows, bool) if isinstance(table, Table) else is_filled(table)
+        numbers = np.arange(inputs.n_read - len(has_values), inputs.n_read) + 1
+        filled = np.flatnonzero(has_values)
         piece = Piece(batch, numbers, np.full(len(numbers), np.inf))
         piece.tickets[filled] = random.random(len(filled))
         n_filled += len(filled)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from gpuboost.cli.reading.stored import Stored
 from gpuboost.data.classes import encode_classes
 from gpuboost.data.frames import is_row_label
+from gpuboost.data.sources import Sparse
 from gpuboost.inspection.words import counted
 
 _ARGUMENTS = {"y": "target", "weight": "weight", "qid": "group"}  # a matrix's, and their roles
@@ -27,12 +28,15 @@ class Examples:
     table: Any  # an Arrow table, or a `Stored` one
     roles: Mapping[str, str]  # the columns that are the "target", the "weight" and the "group"
     kept: NDArray[np.intp] | None = None  # the rows' places in the file, if some were dropped
+    sparse: Sparse | None = None  # the features, if the table has just the roles
 
     def __len__(self) -> int:
         return len(self.table)
 
     def _features(self) -> dict[str, Any]:
         """As a matrix takes them."""
+        if self.sparse is not None:
+            return {"data": self.sparse}
         labels = filter(is_row_label, self.table.column_names)
         table = self.table.drop_columns(list({*self.roles.values(), *labels}))
         data = table.stream() if isinstance(table, Stored) else table
@@ -57,7 +61,10 @@ class Examples:
         if drop_unlabelled:
             is_kept = ~_is_missing(self.target)
             table = self.table.filter(is_kept)
-            result = Examples(self.path, table, self.roles, np.flatnonzero(is_kept))
+            kept = np.flatnonzero(is_kept)
+            result = Examples(
+                self.path, table, self.roles, kept, self.sparse and self.sparse.take(kept)
+            )
         if not len(result):
             raise ValueError(f"{self.path} has no rows{' with a target' if len(self) else ''}.")
         for role, name in self.roles.items():
@@ -132,6 +139,9 @@ class Examples:
                 digest.update(ascii(levels.to_pylist()).encode())
                 column = pc.index_in(column, levels)
             digest.update(column.to_numpy().tobytes())
+        if self.sparse is not None:
+            for part in ("indptr", "indices", "data"):
+                digest.update(getattr(self.sparse.by_row, part).data)
         return digest.hexdigest()
 
 

@@ -87,7 +87,8 @@ def scores(booster: Booster, held: DMatrix) -> dict[str, dict[str, Any]]:
 def _without_features(data: DMatrix) -> DMatrix:
     """Tied rows are ranked in the file's order, which may be that of their relevance: shuffle."""
     shape = data.num_row(), data.num_col()
-    data = data.viewing(Table(np.broadcast_to(np.float32(np.nan), shape)))
+    blank = data.table.source if data.table.is_sparse else np.broadcast_to(np.float32("nan"), shape)
+    data = data.viewing(Table(blank))
     if not len(sizes := data.get_group()):
         return data
     draws = np.random.RandomState(0).permutation(data.num_row())

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from gpuboost import Booster, DMatrix, devices, files
 from gpuboost import params as parameters
 from gpuboost.classification import Classified
@@ -53,9 +55,13 @@ class Run:
         self._started, self._request, self._params = time.perf_counter(), request, request.params
         self._report: dict[str, Any] = {}
         paths = [path for path in (request.data, request.valid) if path is not None]
-        self._sources = [
-            reading.Source(path, request.how, [request.roles["target"]]) for path in paths
-        ]
+        expected = [name for role, name in request.roles.items() if role == "target"]
+        self._sources = [reading.open_source(path, request.how, expected) for path in paths]
+        self._libsvm = [each for each in self._sources if isinstance(each, reading.Libsvm)]
+        if 0 < len(self._libsvm) < len(paths):
+            raise ValueError("Either both DATA and --valid must be LIBSVM files, or neither.")
+        if not (expected or self._libsvm):
+            raise typer.BadParameter("Name the column to predict.", param_hint="'--target'")
         outputs = [path for path in (request.output, request.report) if path is not None]
         self._checkpoints = None
         if request.checkpoints is not None:
@@ -85,7 +91,7 @@ class Run:
         """The classes and the matrices. What else was read is freed before the fit."""
         request = self._request
         with self._console.status("Reading"):
-            examples = self._read()
+            examples = self._read_libsvm() if self._libsvm else self._read()
         choice = tasks.choose(examples[0], request.task, self._params.get("objective"))
         classes = tasks.settle(examples[0], choice.task, self._params)
         matrices = self._matrices(examples, classes)
@@ -115,6 +121,24 @@ class Run:
             read = other.read({name: kinds[name] for name in kinds.keys() & other.names})
             own = {role: name for role, name in roles.items() if name in other.names}
             found.append(Examples(str(request.valid), read.select([*features, *own.values()]), own))
+        return [each.complete(request.drop_unlabelled) for each in found]
+
+    def _read_libsvm(self) -> list[Examples]:
+        """Queries make it a ranking, unless the task or the objective says otherwise."""
+        request, roles = self._request, {"target": "label"}
+        if request.ignore or "weight" in request.roles:
+            raise ValueError("--ignore and --weight don't apply to a LIBSVM file.")
+        may_rank = self._params.get("objective", "rank:").startswith("rank:")
+        if may_rank and request.task in (None, Task.RANKING) and "qid" in self._libsvm[0].names:
+            roles["group"] = "qid"
+        roles, found = roles | request.roles, list[Examples]()
+        for path, source in zip([request.data, request.valid], self._libsvm, strict=False):
+            source.require(roles.values())
+            features, table = source.contents()
+            found.append(
+                Examples(str(path), table.select([*roles.values()]), roles, None, features)
+            )
+        self._n_read = len(found[0])
         return [each.complete(request.drop_unlabelled) for each in found]
 
     def _matrices(self, examples: list[Examples], classes: Any) -> list[DMatrix]:

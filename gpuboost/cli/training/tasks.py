@@ -42,7 +42,7 @@ def choose(examples: Examples, given: Task | None, objective: str | None) -> Cho
     elif objective is not None:
         choice = Choice(_task_of(objective, examples), f"the objective is {objective}")
     elif "group" in examples.roles:
-        choice = Choice(Task.RANKING, "--group is given")
+        choice = Choice(Task.RANKING, "the rows are grouped in queries")
     else:
         choice = _infer(examples)
     if objective is not None and not _suits(objective, choice.task):
