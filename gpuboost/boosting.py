@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost import params as parameters
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, Step
 from gpuboost.data.bins import Bins
 from gpuboost.data.labels import Labelled
+from gpuboost.data.pages import Layout
 from gpuboost.forest import Forest
 from gpuboost.growth.grower import Grower
 from gpuboost.growth.regrown import Regrown
 from gpuboost.metrics import Metric, find_metrics
 from gpuboost.metrics.base import Scorer
 from gpuboost.objectives import Objective, find_objective
+from gpuboost.room import Room
 from gpuboost.tallies import Targets
 from gpuboost.target_statistics import with_statistics
 
@@ -32,6 +34,7 @@ class Boosting:
         objective: In place of the one that the parameters name.
         metrics: Likewise, a list for each evaluation set.
         base_margins: Those of a model that is continued.
+        room: Its `home` has the bins. By default, the backend has them and plenty of memory.
     """
 
     def __init__(
@@ -43,14 +46,15 @@ class Boosting:
         objective: Objective | None = None,
         metrics: Sequence[Sequence[Metric]] | None = None,
         base_margins: NDArray[np.float64] | None = None,
+        room: Room | None = None,
     ) -> None:
-        self._backend = backend
+        self._backend, room = backend, room or Room(backend)
         bins, data = train
         chosen = parameters.with_defaults(given)
         self._objective = objective = objective or find_objective(chosen["objective"])
         if metrics is None:
             metrics = [find_metrics(chosen["eval_metric"], objective, chosen)] * len(evals)
-        n_outputs = objective.count_outputs(data, chosen)
+        self.n_outputs = n_outputs = objective.count_outputs(data, chosen)
 
         self._train = Targets(backend, data, n_outputs)
         self.walked = [(bins, self._train)]  # each set of rows whose margins follow the trees
@@ -58,15 +62,20 @@ class Boosting:
 
         self.params = parameters.with_defaults(given, self._train.mean_weight)
         if base_margins is None:
-            base_margins = objective.base_margins(self._train, self.params)
+            with self._train.scratch():
+                base_margins = objective.base_margins(self._train, self.params)
         self.base_margins = base_margins
         for _, targets in self.walked:
             targets.start(base_margins)
         numbered, followed = zip(*self.walked, strict=True)
-        encoded = with_statistics(numbered, self._train, objective, self.params, base_margins)
-        bins, self.walked = encoded[0], list(zip(encoded, followed, strict=True))
+        encoded = with_statistics(
+            numbered, self._train, objective, self.params, base_margins, room.home
+        )
+        self.walked = list(zip(encoded, followed, strict=True))
 
-        self._grower = grower = Grower(backend, bins, n_outputs, self.params, data.shard)
+        layout = room.arrange(self.set_up_growth, encoded[0], are_own=encoded[0] is not bins)
+        grower, growth = self.set_up_growth(backend, layout)
+        self._grower = grower
         self._learning_rate = self.params["learning_rate"]
         self.store = grower.store
         self.max_rounds = self.store.max_rounds
@@ -77,19 +86,24 @@ class Boosting:
             for metric in own_metrics
         ]
         self._gradients = objective.gradients(self._train, self.params, grower.gh, counters)
-        adding = [grower.add_to_margins(rows, targets.margins) for rows, targets in self.walked]
         self.steps = [
             *self._gradients,
-            *grower.grow(),
-            *chain(*adding),
+            *growth,
             *(step for scorer in self._scorers for step in scorer.steps),
             self.store.end_round(),
         ]
         self._replay = backend.record_steps(self.steps)
         self._training_scorer: Scorer | None = None
 
+    def set_up_growth(self, backend: Backend, layout: Layout) -> tuple[Grower, list[Step]]:
+        """All that depends on the bins, and the steps from gradients to new margins."""
+        bins, shard = self.walked[0][0], self._train.data.shard
+        grower = Grower(backend, bins, self.n_outputs, self.params, shard, layout)
+        adding = [grower.add_to_margins(rows, targets.margins) for rows, targets in self.walked]
+        return grower, [*grower.grow(), *chain(*adding)]
+
     def _targets_of(self, bins: Bins, data: Labelled) -> Targets:
-        n_outputs = self._train.n_outputs
+        n_outputs = self.n_outputs
         for other_bins, other in self.walked:
             if bins is other_bins:
                 is_same = data is other.data

@@ -152,6 +152,18 @@ class DMatrix(RowAccessors):
         """For training: the parameters that making this matrix has already decided."""
         return {}
 
+    def defaults(self) -> dict[str, Any]:
+        """For training: those that it suggests."""
+        return {}
+
+    def held_on(self, device: str) -> int:
+        """For training: the bytes that this matrix keeps on a GPU."""
+        return 0
+
+    def bytes_to_bin(self) -> int:
+        """For training: about how many its bins have yet to take."""
+        return self.num_row() * self.num_col()
+
     def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
         """For training: the rows, binned with cuts of their own."""
         threads = thread_count(self._n_threads or n_threads)

@@ -1,16 +1,18 @@
 """QuantileDMatrix: a matrix that keeps its bins on a device."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.data.bins import Bins
+from gpuboost.data.pages import moved
 from gpuboost.data.row_info import RowInfo
-from gpuboost.data.sparse.bins import SparseBins
 from gpuboost.data.table import Table
 from gpuboost.devices import open_backend
 from gpuboost.matrix import Borrowed, DMatrix, agree
+from gpuboost.room import crowds
 
 
 class QuantileDMatrix(Borrowed):
@@ -23,6 +25,8 @@ class QuantileDMatrix(Borrowed):
         max_bin: As the parameter, which training then takes from this matrix.
         ref: The training matrix, whose cuts an evaluation set should share.
         device: Where to keep the bins. Training on another device copies them.
+        memory_limit: As the parameter, of which this is then the default. Bins that would crowd
+            it, or a GPU's free memory, stay on the host.
         max_quantile_batches: Accepted as in XGBoost, where it has no effect either.
     """
 
@@ -37,6 +41,7 @@ class QuantileDMatrix(Borrowed):
         max_bin: int | None = None,
         ref: DMatrix | None = None,
         device: str | None = None,
+        memory_limit: float | str | None = None,
         max_quantile_batches: int | None = None,
         **arguments: Any,
     ) -> None:
@@ -45,18 +50,24 @@ class QuantileDMatrix(Borrowed):
             self.table = self.table.matched(ref.table.schema, "X")
         if self.shard.n_all_rows == 0:
             raise ValueError("A QuantileDMatrix needs at least one row.")
-        given = parameters.parse({"max_bin": max_bin, "device": device})
+        given = parameters.parse(
+            {"max_bin": max_bin, "device": device, "memory_limit": memory_limit}
+        )
         other = None
         if isinstance(ref, QuantileDMatrix):
             other = ref._bins
-            given = {"device": ref._backend.device} | agree(given, ref.settings())
+            given = {"device": ref._backend.device} | ref.defaults() | agree(given, ref.settings())
         chosen = parameters.with_defaults(given)
         self._max_bin: int = chosen["max_bin"]
+        self._limit: int | None = chosen["memory_limit"]
         self._has_own_cuts = other is None
         self._bin(chosen["device"], other)
 
     def _bin(self, device: str, other: Bins | None) -> None:
         backend = open_backend(device, self._n_threads, self.table.device)
+        free = min(self._limit or math.inf, backend.free_bytes())
+        if crowds(free, self.table, self._max_bin, 0, 2 * super().bytes_to_bin()):
+            backend = open_backend("cpu", self._n_threads)
         try:
             if other is None:
                 bins = super().own_bins(backend, self._max_bin, self._n_threads)
@@ -84,14 +95,19 @@ class QuantileDMatrix(Borrowed):
     def settings(self) -> Mapping[str, Any]:
         return {"max_bin": self._max_bin}
 
+    def defaults(self) -> dict[str, Any]:
+        return {"memory_limit": self._limit} if self._limit else {}
+
+    def held_on(self, device: str) -> int:
+        return self._backend.held if self._backend.device == device != "cpu" else 0
+
+    def bytes_to_bin(self) -> int:
+        return 0 if self._backend.device == "cpu" else self._bins.by_column.size
+
     def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
-        bins = self._bins
         if backend.device == self._backend.device:
-            return bins
-        if isinstance(bins, SparseBins):
-            return bins.on(backend)
-        copy = backend.upload(self._backend.download(bins.by_column))
-        return Bins(bins.columns, bins.n_rows, copy, crowded=bins.crowded)
+            return self._bins
+        return self._bins.copied(lambda buffer: moved(buffer, self._backend, backend))
 
     def bins_like(self, backend: Backend, other: Bins) -> Bins:
         if other.columns is self._bins.columns:

@@ -8,20 +8,23 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.backend import Backend, abi
+from gpuboost.backend.cpu import CpuBackend
 from gpuboost.backend.peers import Peers, T
 from gpuboost.boosting import Boosting
 from gpuboost.custom import custom_objective
-from gpuboost.data.bins import bin_with
+from gpuboost.data.bins import Bins, bin_with
 from gpuboost.data.columns import Columns
+from gpuboost.data.pages import Layout
 from gpuboost.data.shard import Shard
 from gpuboost.data.table import Table
 from gpuboost.forest import Encoding, Model
 from gpuboost.growth.sorted_search import METHODS, with_values
 from gpuboost.inference import Predictor
 from gpuboost.matrix import DMatrix
+from gpuboost.room import Room, SetUp
 
 _ROWS, _FEATURES = 5_003, 37  # several blocks, two groups, and a partial tile of each
-_FEW_ROWS, _EXPLAINED_ROWS = 2_100, 300
+_FEW_ROWS, _EXPLAINED_ROWS, _PAGE_ROWS = 2_100, 300, 1_088
 _LOGISTIC = {"objective": "binary:logistic"}
 
 Evidence = Iterator[tuple[str, bytes]]
@@ -136,6 +139,21 @@ def _of_sparse(backend: Backend, X: NDArray[Any], y: NDArray[Any], weights: Any)
     yield from _fit(backend, "sparse", matrix, max_depth=4)
 
 
+class _InPages(Room):
+    def arrange(self, set_up: SetUp, bins: Bins, are_own: bool) -> Layout:
+        """So many that each slot of the conveyor is used again, and one is kept."""
+        return Layout(self.home, _PAGE_ROWS, _PAGE_ROWS * len(bins.columns))
+
+
+def _of_pages(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
+    matrix, given = DMatrix(X, y), parameters.parse({"max_depth": 3, "subsample": 0.9})
+    with CpuBackend(1) as host:
+        data = matrix.own_bins(host, 256, 1), matrix.labelled("paged")
+        boosting = Boosting(backend, given, data, [data], room=_InPages(backend, host))
+        forest, scores = boosting.boost(1)
+    yield "paged trees", forest.nodes.tobytes() + np.array(scores).tobytes()
+
+
 def evidence(backend: Backend) -> Evidence:
     """The trees, scores and predictions of fits that reach every kernel. Uses up the backend."""
     random = np.random.default_rng(0)
@@ -158,6 +176,7 @@ def evidence(backend: Backend) -> Evidence:
     yield from _of_losses(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     yield from _of_workers(backend, X[:_FEW_ROWS, :5], y[:_FEW_ROWS])
     yield from _of_sparse(backend, X, y, weights)
+    yield from _of_pages(backend, X[:, :5], y)
     # As on a large table, a block now takes several tiles, and the pool several passes.
     backend.max_blocks = backend.pool_bytes = 1
     binary = DMatrix(X, y > 0, weight=weights)

@@ -1,7 +1,8 @@
 """Targets on a device, and the weighted sums over their rows that are the same in any order."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,13 @@ class Targets:
     def mean_weight(self) -> float:
         """Of the rows that have any."""
         return self.total_weight / self.data.extent.n_present
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """As the backend's, for work that may ask for `means`."""
+        with self.backend.scratch():
+            yield
+        self._steps.clear()
 
     def start(self, base_margins: NDArray[np.float64]) -> None:
         """Sets the margins to the data's own base margin, or else to each output's base."""

@@ -36,21 +36,26 @@ def with_statistics(
     objective: Objective,
     params: Params,
     base_margins: NDArray[np.float64],
+    backend: Backend,
 ) -> list[Bins]:
     """The same rows, with statistics in place of the numbers of many categories.
 
     The first set holds the training rows. `targets` are theirs, with margins at the base.
+    `backend` has the bins, and may not be the one that has the targets.
     """
-    backend, old = targets.backend, sets[0].columns
+    device, old = targets.backend, sets[0].columns
     wide = [i for i, first in enumerate(old.first_columns) if not old.is_categorical[first]]
     if not wide:
         return list(sets)
-    gh = backend.empty(targets.margins.size, "Pair")
-    backend.record_steps(objective.gradients(targets, params, gh, backend.zeros(1, "Counters")))(1)
+    with targets.scratch():
+        real = device.empty(targets.margins.size, "Pair")
+        device.run_steps(objective.gradients(targets, params, real, device.zeros(1, "Counters")))
+        found_pairs = device.download(real)
+    gh = backend.upload(found_pairs)
     commonest_first = np.argsort(-base_margins, kind="stable")  # if the outputs are classes
     outputs = sorted(commonest_first[:ENCODING_COLUMNS].tolist())
     pairs = [gh[k * targets.stride : (k + 1) * targets.stride] for k in outputs]
-    weights, n_rows = targets.struct["weights"], targets.data.extent.n_present
+    weights, n_rows = backend.upload(targets.data.weights), targets.data.extent.n_present
     peers, rows = targets.data.shard.peers, row_numbers(backend, targets.data.shard)
 
     encodings, medians = list(old.encodings), dict(old.medians)
@@ -91,17 +96,15 @@ def _sum_by_category(
     backend: Backend, peers: Peers, numbers: dict[str, Any], gh: Buffer, weights: Any, sums: Buffer
 ) -> NDArray[np.int64]:
     """[g, h][fold][category's number], in fixed point."""
-    largest = backend.zeros(2, "i64")
-    shared = {"gh": gh, "weights": weights, "largest": replace(largest, dtype=abi.dtype("u64"))}
+    shared = {"gh": gh, "weights": weights, "largest": (largest := backend.zeros(2, "u64"))}
     backend.clear(sums)
-    steps = [
-        backend.launch_on_rows("find_largest_pair", gh.size, stride=gh.size, **shared),
-        *peers.reducing(backend, largest, how="max"),
-        backend.launch_on_rows("sum_by_category", gh.size, numbers=numbers, sums=sums, **shared),
-        *peers.reducing(backend, sums),
-    ]
-    backend.run_steps(steps)
-    return backend.download(sums).reshape(-1, abi.constants()["kFolds"], 2).T.copy()
+    backend.run(backend.launch_on_rows("find_largest_pair", gh.size, stride=gh.size, **shared))
+    # Workers gather, since some may have their bins on a GPU and others on the host.
+    backend.copy_in(largest, np.max(peers.gather(backend.download(largest)), axis=0))
+    add = backend.launch_on_rows("sum_by_category", gh.size, numbers=numbers, sums=sums, **shared)
+    backend.run(add)
+    total: NDArray[np.int64] = np.sum(peers.gather(backend.download(sums)), axis=0)
+    return total.reshape(-1, abi.constants()["kFolds"], 2).T.copy()
 
 
 def _prior(g: NDArray[np.float64], h: NDArray[np.float64]) -> float:

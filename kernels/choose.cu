@@ -56,7 +56,7 @@ __device__ inline Fork fork_of(const Grower& s, int index, const Candidate& best
 }
 
 // After each pass of a level that has several: keeps just the best of a job's candidates so far, as
-// the next pass will reuse their places.
+// the next pass will reuse their places. One block.
 KERNEL(keep_best, 128, Grower s, int pass) {
   const Pass tasks(s, pass);
   const int n_groups = s.listed.n_groups;

@@ -21,6 +21,7 @@ from gpuboost.shap import explainer
 from tests import cupy_double, lockstep
 from tests.batches import Listed, cut
 from tests.cupy_double.fits import model_bytes, table, train
+from tests.limits import arrangements, needed
 
 real_only = pytest.mark.parametrize(
     "cupy", [pytest.param("real", marks=pytest.mark.gpu)], indirect=True
@@ -360,6 +361,39 @@ def test_a_spoilt_capture_falls_back_to_plain_launches(cupy, monkeypatch):
     X, y = table()
     assert model_bytes("cuda", X, y, 2) == model_bytes("cpu", X, y, 2)
     assert len(calls) == 3
+
+
+def test_pages_stream_through_a_memory_limit(cupy, put):
+    X, y = table(6000, 12)
+    X[:, 2] = np.floor(50 * y) + 1000  # too many categories for a set
+    params = {"objective": "multi:softprob", "max_depth": 3, "max_bin": 16, "subsample": 0.8}
+    fields = {"label": np.digitize(y, [0]), "feature_types": ["q", "q", "c"] + 9 * ["q"]}
+    earlier = gb.train(params | {"device": "cpu"}, gb.DMatrix(X, **fields), 1)
+
+    def fit(limit, device="cuda", put=put):
+        evals, scores = [(gb.DMatrix(put(X[::-1].copy()), **fields), "other")], {}
+        given, data = (
+            params | {"device": device, "memory_limit": limit},
+            gb.DMatrix(put(X), **fields),
+        )
+        booster = gb.train(given, data, 1, evals, evals_result=scores, xgb_model=earlier)
+        return booster.save_raw(), scores
+
+    limit = needed(fit) + 30_000
+    with arrangements() as seen:
+        assert fit(limit) == fit(None, "cpu", np.asarray)
+    backend, layout = seen[0]
+    assert backend.device.startswith("cuda") and backend.peak <= limit
+    assert layout.kept_bytes // 13 + 5 * layout.page_rows < len(X)  # so each slot is used again
+
+
+@real_only
+def test_large_pages_overlap_their_kernels(cupy):
+    X, y = table(2_000_000, 100)
+    with arrangements() as seen:
+        limited = model_bytes("cuda", X, y, 5, max_depth=8, memory_limit="200MB")
+    assert seen[0][1].page_rows and seen[0][0].peak <= 200e6
+    assert limited == model_bytes("cuda", X, y, 5, max_depth=8)
 
 
 def test_the_gpu_still_works_after_running_out_of_memory(cupy):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gpuboost.backend import abi, arrays
 from gpuboost.backend.abi import Buffer
 from gpuboost.backend.base import Backend, Launch, table_at
+from gpuboost.backend.memory import require_host
 
 BUILDS = ("baseline", "avx2", "avx512")
 _CACHE_LINE = 64
@@ -67,6 +68,7 @@ class CpuBackend(Backend):
     device = "cpu"
     pool_bytes = 256 << 20
     batch_bytes = 8 << 20  # so that histograms stay in cache
+    page_bytes = 8 << 20
 
     def __init__(self, n_threads: int, library: ctypes.CDLL | None = None) -> None:
         self._n_threads = n_threads
@@ -86,6 +88,10 @@ class CpuBackend(Backend):
         self._owned.append(memory := np.empty(nbytes + _CACHE_LINE, np.uint8))
         address = memory.ctypes.data
         return Buffer(address + -address % _CACHE_LINE, size, dtype)
+
+    def zeros(self, size: int, kind: str) -> Buffer:
+        require_host(size * abi.dtype(kind).itemsize, "The next buffer")
+        return super().zeros(size, kind)
 
     def clear(self, buffer: Buffer) -> None:
         for start in range(0, buffer.nbytes, _BYTES_BETWEEN_SIGNAL_CHECKS):

@@ -160,6 +160,8 @@ class _PinnedConveyor(Conveyor):
 class CudaBackend(Backend):
     """Queues work on a stream of its own. Memory bypasses CuPy's pool, so `close` returns it."""
 
+    page_bytes = 64 << 20  # a few milliseconds on the bus, which hides a page's launches
+
     def __init__(self, gpu: Gpu) -> None:
         self.device = f"cuda:{gpu.index}"
         self.pool_bytes = self.batch_bytes = min(1 << 30, gpu.memory_bytes // 8)

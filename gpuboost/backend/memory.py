@@ -9,6 +9,7 @@ _CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # in cgroups
 
 def in_units(nbytes: float) -> str:
     """Rounded up to three digits, in a form that `memory_limit` takes."""
+    nbytes = max(0, nbytes)
     power = min(4, (len(str(int(nbytes))) - 1) // 3)
     step = 10 ** max(0, len(str(int(nbytes))) - 3)
     return f"{-(-nbytes // step) * step / 1000**power:g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
@@ -22,6 +23,15 @@ def free_bytes() -> int:
     held = psutil.Process().memory_info().rss
     left = [int(limit) - held for limit in limits if limit.isdecimal()]
     return min([int(psutil.virtual_memory().available), *left])
+
+
+def require_host(nbytes: int, what: str) -> None:
+    if nbytes > _ALWAYS_FITS and nbytes > (free := free_bytes()):
+        raise MemoryError(
+            f"{what} would take {in_units(nbytes)} of host memory, and {in_units(free)} is free. "
+            "Use fewer rows or features, or share the rows among machines with gpuboost.dask. "
+            "On the CPU, memory_limit keeps bins in one byte a cell, not two."
+        )
 
 
 def require_room(shape: tuple[int, ...], working: int, what: str) -> None:

@@ -11,6 +11,7 @@ from gpuboost.devices import open_backend
 from gpuboost.forest import Model
 from gpuboost.growth.regrown import Regrown
 from gpuboost.inspection.nodes import one_tree, place_of_tree
+from gpuboost.room import Room
 from gpuboost.training.plan import Function, Part, Plan
 
 _DECIDED = ("feature", "threshold", "missing_left", "gain", "cover")
@@ -36,7 +37,7 @@ def replayed(
     plan = Plan(parameters.parse(given) | quiet, training, {}, obj, earlier=earlier)
     chosen = plan.params
     with open_backend(chosen["device"], chosen["n_jobs"], training.matrix.table.device) as backend:
-        boosting = plan.boosting(backend, plan.bin(backend, dense=True))
+        boosting = plan.boosting(Room(backend), plan.bin(backend, dense=True))
         regrown = boosting.regrow(within)
         stored = one_tree(model, tree).nodes
         eta = chosen["learning_rate"] / chosen["num_parallel_tree"]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
-from gpuboost.data.categories import CategoryFinder, require_kinds
+from gpuboost.data.categories import CategoryFinder, numbered, require_kinds
 from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
 from gpuboost.data.labels import padded
@@ -70,6 +70,10 @@ class Bins:
     @property
     def stride(self) -> int:
         return padded(self.n_rows)
+
+    @property
+    def can_be_paged(self) -> bool:
+        return self.values is None
 
     def struct(self) -> dict[str, Any]:
         return {
@@ -249,6 +253,18 @@ def cut_and_bin(
         )
         _fill(backend, bins, table)
     return replace(bins, crowded=frozenset(i for i, each in enumerate(cuts) if each.is_crowded))
+
+
+def likely_columns(table: Table, max_bin: int) -> Columns:
+    """Before the table is read: a full column for each feature, and a full run for the first."""
+    most = abi.constants()["kBins"]
+    cuts = np.arange(min(max_bin, abi.constants()["kRunBins"]) - 2.0)
+    numeric = sorted(set(range(table.n_features)).difference(table.categorical))
+    return Columns(
+        {feature: cuts[: most - 2] if i else cuts for i, feature in enumerate(numeric)},
+        dict.fromkeys(numeric, 0),
+        [numbered(feature, list(range(most - 1))) for feature in table.categorical],
+    )
 
 
 def _columns(cuts: Sequence[FeatureCuts], found: Mapping[int, tuple[Encoding, Any]]) -> Columns:

@@ -13,6 +13,11 @@ from gpuboost.data.bins import Bins, copy_launch, copy_lines
 _uploaded: WeakKeyDictionary[Backend, dict[Bins, Bins]] = WeakKeyDictionary()
 
 
+def moved(buffer: Buffer, source: Backend, target: Backend) -> Buffer:
+    """The buffer, or if the backends differ a copy."""
+    return buffer if source is target else target.upload(source.download(buffer))
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where a fit's bins are. By default, they are on its device from the start."""

@@ -219,8 +219,8 @@ class Grower:
         if self._exchange:
             yield self._exchange.step(state, index)
         yield from self._rows.evaluate(state, pieces, index)
-        if pieces > (pool := self._budget.pool_pieces):
-            yield self._backend.launch_on_rows("keep_best", pool, s=state, **{"pass": index})
+        if pieces > self._budget.pool_pieces:
+            yield self._backend.launch("keep_best", 1, s=state, **{"pass": index})
 
     def add_to_margins(self, bins: Bins, margins: Buffer) -> Iterable[Step]:
         """Adds the round's trees to the margins of any rows binned like the training data.

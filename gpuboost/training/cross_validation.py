@@ -19,6 +19,7 @@ from gpuboost.training import rounds
 from gpuboost.training.callbacks.base import TrainingCallback
 from gpuboost.training.folds import Mask, make_folds
 from gpuboost.training.growing import Growing, GrowingBooster
+from gpuboost.training.memory import room_for
 from gpuboost.training.plan import Function, GivenParams, Part, Plan, whole
 
 
@@ -90,13 +91,14 @@ def cv(
     with (
         rounds.progress_bar(n_rounds, chosen, verbose_eval, watchers) as bar,
         open_backend(chosen["device"], chosen["n_jobs"], dtrain.table.device) as backend,
+        room_for(backend, plans, share_bins=fpreproc is None) as room,
     ):
         bins: Bins | None = None
         members = []
         for plan, side in zip(plans, sides, strict=True):
             if bins is None or fpreproc is not None:
-                bins = plan.bin(backend)
-            members.append(Fold(plan.start(backend, bins, history), *side))
+                bins = plan.bin(room.home)
+            members.append(Fold(plan.start(room, bins, history), *side))
         model = Folds(members, history)
         rounds.run(model, watchers, bar)
 

@@ -98,7 +98,8 @@ class GrowingBooster(Growing, Booster):
 
     def headline(self) -> Mapping[str, float]:
         for metric in self.history.metrics[-1:]:
-            with suppress(ValueError):  # labels that don't suit it are no reason to end the fit
+            # Neither labels that don't suit it nor a lack of room are a reason to end the fit.
+            with suppress(ValueError, MemoryError):
                 return {f"train-{metric.name}": self._boosting.training_score(metric)}
         return {}
 

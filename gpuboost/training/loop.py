@@ -10,6 +10,7 @@ from gpuboost.matrix import DMatrix
 from gpuboost.training import continuing, rounds
 from gpuboost.training.callbacks.base import TrainingCallback
 from gpuboost.training.growing import GrowingBooster
+from gpuboost.training.memory import room_for
 from gpuboost.training.plan import Function, GivenParams, Part, Plan, whole
 
 
@@ -62,8 +63,9 @@ def train(
     with (
         rounds.progress_bar(n_rounds, chosen, shows_bar, watchers, bool(history.log)) as bar,
         open_backend(chosen["device"], chosen["n_jobs"], dtrain.table.device) as backend,
+        room_for(backend, [plan]) as room,
     ):
-        model = plan.start(backend, plan.bin(backend), history)
+        model = plan.start(room, plan.bin(room.home), history)
         if earlier is not None:
             continuing.resume(model, earlier)
         result: Booster = rounds.run(model, watchers, bar, peers)

@@ -12,8 +12,9 @@ from gpuboost import custom
 from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
-from gpuboost.data.bins import Bins
+from gpuboost.data.bins import Bins, likely_columns
 from gpuboost.data.labels import Labelled
+from gpuboost.data.pages import moved
 from gpuboost.data.schema import Schema
 from gpuboost.data.sparse.bins import densely
 from gpuboost.forest import Forest, Model
@@ -24,11 +25,14 @@ from gpuboost.matrix import DMatrix, agree
 from gpuboost.metrics import Metric, find_metrics
 from gpuboost.metrics.gathered import Gathered
 from gpuboost.objectives import Objective, find_objective
+from gpuboost.room import Room
 from gpuboost.training import continuing
 from gpuboost.training.growing import GrowingBooster
 
 GivenParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 Function = Callable[..., Any]
+
+_LENT = 4  # arrays like the margins, which a Python function may get or give on a GPU
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Plan:
     ) -> None:
         self._train, self._evals, self._earlier = train, evals, earlier
         matrix, self._schema = train.matrix, train.matrix.table.schema
-        given = agree(parameters.parse(params), matrix.settings())
+        given = matrix.defaults() | agree(parameters.parse(params), matrix.settings())
         if earlier is not None:
             known = Schema.of(earlier)
             strict = replace(known, is_idle=lambda _: False)  # the new trees may use any feature
@@ -87,6 +91,10 @@ class Plan:
             if custom_metric is not None
         ]
         self._check_data()
+        self.matrices, self.peers = list(self._matched.values()), train.data.shard.peers
+        self._has_functions = obj is not None or custom_metric is not None
+        self._needs_values = sorted_search.is_needed(chosen, objective)
+        self.max_bin: int = sorted_search.MAX_BIN if self._needs_values else chosen["max_bin"]
 
     def _check_data(self) -> None:
         objective, params, train = self.objective, self.params, self._train
@@ -129,39 +137,60 @@ class Plan:
         return " ".join([*sets, *(each.name for each in self._metrics + self._custom_metrics[:1])])
 
     def bin(self, backend: Backend, dense: bool = False) -> Bins:
-        matrix, params = self._matched[self._train.matrix], self.params
-        table = matrix.table
-        if sorted_search.is_needed(params, self.objective):
+        matrix, table, threads = self.matrices[0], self.matrices[0].table, self.params["n_jobs"]
+        if self._needs_values:
             # One column for each numeric feature, whatever a QuantileDMatrix was binned with.
-            bins = DMatrix.own_bins(matrix, backend, sorted_search.MAX_BIN, params["n_jobs"])
+            bins = DMatrix.own_bins(matrix, backend, self.max_bin, threads)
             return sorted_search.with_values(backend, densely(backend, bins, table), table)
-        bins = matrix.own_bins(backend, params["max_bin"], params["n_jobs"])
+        bins = matrix.own_bins(backend, self.max_bin, threads)
         return densely(backend, bins, table) if dense else bins
 
-    def boosting(self, backend: Backend, bins: Bins) -> Boosting:
-        """Ready for its first round. `bins` are the training matrix's."""
-        train, earlier = self._train, self._earlier
-        binned = {train.matrix: bins}
-        for given, matrix in list(self._matched.items())[1:]:
-            own = matrix.bins_like(backend, bins)
+    def boosting(self, room: Room, bins: Bins) -> Boosting:
+        """Ready for its first round. `bins` are the training matrix's, in the room's home."""
+        backend, home, earlier, binned = room.backend, room.home, self._earlier, [bins]
+        for matrix in self.matrices[1:]:
+            own = matrix.bins_like(home, bins)
             if bins.values is not None:
-                own = sorted_search.with_values(backend, own, matrix.table)
-            binned[given] = own
-        boosting = Boosting(
-            backend,
-            self._given,
-            (bins, train.data),
-            [(binned[part.matrix], part.data) for part in self._evals.values()],
-            self.objective,
-            [self._metrics_of(*each) for each in enumerate(self._evals.values())],
-            None if earlier is None else earlier.base_margins,
-        )
+                own = sorted_search.with_values(home, own, matrix.table)
+            binned.append(own)
+        boosting = self._set_up(room, binned, None if earlier is None else earlier.base_margins)
         if earlier is not None:
-            predictor, matrices = Predictor(earlier), self._matched.values()
-            for matrix, (rows, targets) in zip(matrices, boosting.walked, strict=True):
-                predictor.add_to_margins(backend, matrix.table, targets.margins, rows)
+            predictor = Predictor(earlier)
+            for matrix, (rows, targets) in zip(self.matrices, boosting.walked, strict=True):
+                with home.scratch():
+                    margins = moved(targets.margins, backend, home)
+                    predictor.add_to_margins(home, matrix.table, margins, rows)
+                    if home is not backend:
+                        backend.copy_in(targets.margins, home.view(margins))
             boosting.store.start_at(earlier.n_rounds)
         return boosting
+
+    def rehearse(self, room: Room) -> Boosting:
+        """Sets the fit up on backends that only count, without reading a table."""
+        home, columns = room.home, likely_columns(self.matrices[0].table, self.max_bin)
+        binned = [Bins.allocate(home, columns, matrix.num_row()) for matrix in self.matrices]
+        if self._needs_values:
+            binned = [replace(b, values=home.empty(b.by_column.size, "double")) for b in binned]
+        n_outputs = self.objective.count_outputs(self._train.data, self.params)
+        boosting = self._set_up(room, binned, np.zeros(n_outputs))
+        if self._has_functions and room.backend.device != "cpu":
+            room.backend.count(_LENT * sum(each.margins.nbytes for _, each in boosting.walked))
+        return boosting
+
+    def _set_up(
+        self, room: Room, binned: list[Bins], base_margins: NDArray[np.float64] | None
+    ) -> Boosting:
+        bins_of = dict(zip(self._matched, binned, strict=True))
+        return Boosting(
+            room.backend,
+            self._given,
+            (binned[0], self._train.data),
+            [(bins_of[part.matrix], part.data) for part in self._evals.values()],
+            self.objective,
+            [self._metrics_of(*each) for each in enumerate(self._evals.values())],
+            base_margins,
+            room,
+        )
 
     def _metrics_of(self, index: int, part: Part) -> list[Metric]:
         metrics, data = self._metrics + self._custom_metrics[index : index + 1], part.data
@@ -170,9 +199,9 @@ class Plan:
         every = part.matrix.labelled_on_all_workers()
         return [each if each.adds_up(data) else Gathered(each, every) for each in metrics]
 
-    def start(self, backend: Backend, bins: Bins, history: History) -> GrowingBooster:
+    def start(self, room: Room, bins: Bins, history: History) -> GrowingBooster:
         train, earlier, schema = self._train, self._earlier, self._schema
-        boosting = self.boosting(backend, bins)
+        boosting = self.boosting(room, bins)
         sparse = train.data.shard.peers.gather(
             self._matched[train.matrix].table.with_absent_zeros()
         )

@@ -1,0 +1,224 @@
+"""A fit keeps to memory_limit, and makes the same model wherever that puts its bins."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+
+import gpuboost as gb
+from gpuboost import params as parameters
+from gpuboost.backend import memory
+from gpuboost.backend.cpu import CpuBackend
+from gpuboost.data.table import Table
+from gpuboost.objectives import OBJECTIVES
+from tests.limits import arrangements, needed
+from tests.workers import on_workers, share
+
+N = 12_000
+ON_ONE_CORE = {"device": "cpu", "n_jobs": 1}
+
+random = np.random.default_rng(0)
+X = random.normal(size=(N, 70)).astype(np.float32)
+X[:, 1] = np.floor(X[:, 1])
+X[random.random(N) < 0.2, 2] = np.nan
+Y = X[:, 0] * X[:, 35] + X[:, 1] + X[:, 69] + random.normal(size=N)
+WEIGHTS = np.exp(3 * random.normal(size=N)) * (random.random(N) < 0.9)
+GRADES = np.digitize(Y, [0, 1, 2])
+FRAME = pd.DataFrame(X).add_prefix("x").assign(few=np.floor(X[:, 69] * 3).astype(int).astype(str))
+FRAME["many"] = np.floor(Y * 100).astype(int).astype(str)
+
+
+def fitter(params, rounds=2, matrix=gb.DMatrix, options=None, **fields):
+    """A function from a memory limit to a model's bytes and scores."""
+    fields = {"data": X, "label": Y} | fields
+    data = matrix(**fields)
+    valid = gb.DMatrix(**{name: each[:3001] for name, each in fields.items()})
+
+    def fit(limit):
+        given, scores = ON_ONE_CORE | {"max_depth": 3, "memory_limit": limit} | params, {}
+        evals = [(data, "train"), (valid, "valid")]
+        booster = gb.train(given, data, rounds, evals, evals_result=scores, **options or {})
+        return bytes(booster.save_raw()), scores
+
+    return fit
+
+
+def assert_same_in_pages(fit, more=400_000):
+    expected, limit = fit(None), needed(fit) + more
+    with arrangements() as seen:
+        assert fit(limit) == expected
+    ((backend, layout),) = seen
+    assert b'"threshold"' in expected[0]
+    assert 0 < layout.page_rows < N / 2 and layout.kept_bytes < X.size
+    assert 0.8 * limit < backend.peak <= limit
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"max_depth": 7, "min_child_weight": 0, "max_bin": 16},
+        {"max_bin": 600},
+        {"subsample": 0.5, "colsample_bytree": 0.5, "colsample_bynode": 0.5},
+        {"subsample": 0.5, "sampling_method": "gradient_based", "num_parallel_tree": 3},
+        {"grow_policy": "lossguide", "max_leaves": 9, "max_depth": 0},
+        {"monotone_constraints": {0: 1, 1: -1}, "tree_method": "approx"},
+    ],
+    ids=str,
+)
+def test_trees(params):
+    assert_same_in_pages(fitter(params, weight=WEIGHTS))
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_objectives(objective):
+    params, fields = {"objective": objective, "max_bin": 32}, {"label": Y > 0}
+    if objective.startswith("rank"):
+        fields["qid"] = np.arange(N) // 50
+    elif objective.startswith("multi"):
+        params["eval_metric"], fields["label"] = ["auc", "mlogloss"], GRADES
+    elif objective.startswith("survival") or objective == "reg:gamma":
+        fields["label"] = np.exp(Y / 3)
+    elif objective == "reg:quantileerror":
+        params["quantile_alpha"], fields["label"] = [0.1, 0.9], Y
+    assert_same_in_pages(fitter(params, **fields))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"obj": lambda z, data: (z - data.get_label(), np.ones_like(z))},
+        {"obj": gb.from_loss(lambda y, z: sympy.log(sympy.cosh(y - z)))},
+        {"custom_metric": lambda z, data: ("largest", z.max())},
+    ],
+    ids=["obj", "from_loss", "custom_metric"],
+)
+def test_python_functions(options):
+    assert_same_in_pages(fitter({}, options=options))
+
+
+@pytest.mark.parametrize(
+    ("params", "label"), [({}, Y), ({"objective": "multi:softprob"}, GRADES)], ids=["one", "four"]
+)
+def test_categories_and_continuing(params, label):
+    fit = fitter(params, data=FRAME, label=label)
+    assert_same_in_pages(fit)
+    more = fitter(
+        params, 1, options={"xgb_model": bytearray(fit(None)[0])}, data=FRAME, label=label
+    )
+    assert_same_in_pages(more)
+    assert more(None)[0] == fitter(params, 3, data=FRAME, label=label)(None)[0]
+
+
+def test_every_limit_is_kept_and_more_room_is_used():
+    params = {"objective": "multi:softprob", "max_depth": 5, "max_bin": 16}
+    fit = fitter(params, label=GRADES)
+    with arrangements() as seen:
+        expected, least = fit(None), needed(fit)
+        limits = np.geomspace(least, 1.1 * seen[0][0].peak, 12).astype(int)
+        assert [fit(limit) for limit in limits] == [expected] * len(limits)
+    (roomy, _), *limited = seen
+    peaks = np.array([backend.peak for backend, _ in limited])
+    assert (peaks <= limits).all() and peaks[0] > 0.95 * least
+    assert peaks[-1] == pytest.approx(roomy.peak, rel=0.01)
+    kinds = [(bool(each.page_rows), backend.pool_bytes < 2**20) for backend, each in limited]
+    assert kinds[0] == (True, True) and (False, True) in kinds and kinds[-1] == (False, False)
+    assert any(each.kept_bytes > 70 * each.page_rows > 0 for _, each in limited)
+
+
+@pytest.mark.parametrize("method", ["hist", "exact", "local"])
+def test_a_refusal_comes_before_the_table_is_read_and_its_figure_is_enough(method, monkeypatch):
+    fit = fitter({"tree_method": method}, 1, data=X[:, :9])
+    with monkeypatch.context() as patch:
+        patch.setattr(Table, "parts", None)
+        least = needed(fit)
+        advice = "gpuboost.dask" if method == "hist" else 'tree_method="hist"'
+        with pytest.raises(MemoryError, match=f"leaves 100 kB.*Raise memory_limit.*{advice}"):
+            fit("0.1 MB")
+        assert needed(fit, int(0.98 * least)) == least
+    with arrangements() as seen:
+        assert fit(least) == fit(None)
+    assert 0.95 * least < seen[0][0].peak <= least
+
+
+def test_bins_that_the_host_has_no_room_for_are_refused(monkeypatch):
+    fit = fitter({})
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(memory, "free_bytes", lambda: 500_000)
+    with pytest.raises(MemoryError, match=r"847 kB of host memory, and 500 kB is free"):
+        fit(None)
+    monkeypatch.setattr(Table, "parts", None)
+    with pytest.raises(MemoryError, match=r"The bins would take 1\.06 MB of host memory"):
+        fit("3MB")
+
+
+def test_deep_trees_on_wide_data_stay_inside_the_pool(monkeypatch):
+    wide = random.integers(6, size=(3000, 2000)).astype(np.float32)
+    kinds = ["c" if i % 100 == 0 else "q" for i in range(2000)]
+    data = gb.DMatrix(wide, wide[:, ::50].sum(axis=1), feature_types=kinds)
+    params = ON_ONE_CORE | {"max_depth": 16, "min_child_weight": 0}
+    expected = gb.train(params, data, 1)
+    assert expected.model.forest.depths().max() > 11
+    monkeypatch.setattr(CpuBackend, "pool_bytes", 100_000)  # less than one node's histogram
+    with arrangements() as seen:
+        assert gb.train(params, data, 1).save_raw() == expected.save_raw()
+    assert seen[0][0].peak < 2 * wide.size * 1.02 + 400 * 6000 + 100_000 + 2000 * 5000
+    assert seen[0][0].held < 2 * wide.size * 1.02 + 400 * 6000 + 100_000
+
+
+def test_a_quantile_matrix_and_an_estimator_pass_the_limit_on():
+    expected = gb.train({"max_depth": 3}, gb.DMatrix(X, Y), 2).save_raw()
+    with arrangements() as seen:
+        data = gb.QuantileDMatrix(X, Y, memory_limit="1.8MB")
+        assert gb.train({"max_depth": 3}, data, 2).save_raw() == expected
+        model = gb.GPUBoostRegressor(n_estimators=2, max_depth=3, memory_limit="1.8MB").fit(X, Y)
+        gb.train({"memory_limit": "1GB"}, data, 1)
+    assert model.get_booster().save_raw() == expected
+    assert [bool(layout.page_rows) for _, layout in seen] == [True, True, False]
+
+
+@pytest.mark.parametrize("data", [X, FRAME], ids=["shared bins", "bins for each fold"])
+def test_folds_share_the_limit(data):
+    matrix = gb.DMatrix(data, Y)
+
+    def fit(limit):
+        params = ON_ONE_CORE | {"max_depth": 3, "max_bin": 32, "memory_limit": limit}
+        return gb.cv(params, matrix, 2).to_dict()
+
+    with arrangements() as seen:
+        expected, limit = fit(None), needed(fit) + 500_000
+        assert fit(limit) == fit(int(seen[0][0].peak * 1.01)) == expected
+    assert [bool(layout.page_rows) for _, layout in seen] == [False] * 3 + [True] * 3 + [False] * 3
+    assert seen[3][0].peak <= limit
+
+
+def test_workers_with_different_limits_agree():
+    params = ON_ONE_CORE | {"objective": "multi:softprob", "eval_metric": "merror", "max_depth": 4}
+
+    def fit(data, limit=None):
+        scores, given = {}, params | {"memory_limit": limit}
+        return gb.train(given, data, 3, [(data, "a")], evals_result=scores).save_raw(), scores
+
+    def work(peers):
+        shard, rows = share(peers, [0, 8000, 9000, N])
+        data = gb.DMatrix(FRAME.iloc[rows], GRADES[rows], shard=shard)
+        return fit(data, ["2MB", None, "2.5MB"][peers.rank])
+
+    with arrangements() as seen:
+        assert on_workers(3, work) == [fit(gb.DMatrix(FRAME, GRADES))] * 3
+    assert sum(bool(layout.page_rows) for _, layout in seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [("8GB", 8e9), ("1.5 gib", 1.5 * 2**30), ("512M", 512e6), ("1e6", 1e6), (2**40, 2**40)],
+)
+def test_a_limit_is_bytes_or_text(given, meant):
+    assert parameters.parse({"memory_limit": given}) == {"memory_limit": meant}
+    assert meant <= parameters.values.n_bytes(memory.in_units(meant)) <= 1.01 * meant
+
+
+@pytest.mark.parametrize("given", [0, -1, 0.5, True, "", "GB", "80%", "8 GBs", "nan", 1e19, [8]])
+def test_other_limits_are_refused(given):
+    with pytest.raises(ValueError, match='memory_limit must be bytes, or text such as "8GB"'):
+        parameters.parse({"memory_limit": given})
