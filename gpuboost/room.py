@@ -17,6 +17,7 @@ SetUp = Callable[[Backend, Layout], object]  # allocates all that depends on a f
 
 _ALLOWANCES = [2**power for power in range(30, 11, -1)]  # bytes for the pool, and about for pages
 _MOST_PAGES = 256  # to save memory; each has a fixed cost in every pass
+_BYTES_FOR_A_NODE = 256  # of the allowance, which leaves the store about a quarter of the pool
 _BINNING_BYTES = 2**28  # for chunks of raw values
 _FEATURE_BYTES = 2**14  # for its edges while binning
 _CATEGORY_BYTES = 200  # for its lookup and target statistics
@@ -104,6 +105,7 @@ class Room:
     def _allow(self, backend: Backend, allowance: int) -> None:
         backend.pool_bytes = min(self._roomy.pool_bytes, allowance)
         backend.batch_bytes = min(self._roomy.batch_bytes, allowance)
+        backend.store_nodes = min(Backend.store_nodes, allowance // _BYTES_FOR_A_NODE)
 
     def _refusal(self, needed: float, bins: Bins) -> str:
         backend = self.backend

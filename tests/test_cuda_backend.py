@@ -1,5 +1,6 @@
 """What only the double can show of the CUDA backend, and that the double is strict and faithful."""
 
+import ctypes
 import gc
 import importlib
 import inspect
@@ -19,6 +20,7 @@ from tests import cupy_double
 from tests.cupy_double import Violation, streams
 from tests.cupy_double.fits import model_bytes, table, train
 from tests.cupy_double.machine import POISON
+from tests.limits import arrangements, needed
 
 X, y = table()
 
@@ -153,10 +155,73 @@ def test_an_interrupted_close_is_finished_when_the_backend_is_dropped(machine):
 
 
 def test_a_fit_that_runs_out_of_memory_says_so_and_frees_it(machine):
-    machine.cards[0].memory_bytes = 1 << 20
-    with pytest.raises(MemoryError, match="cuda:0 has 0 MiB free, but 1 MiB more") as caught:
+    def take_memory(name):
+        if name == "launchKernel":  # as another program might, after the fit was planned
+            machine.cards[0].memory_bytes = 1 << 20
+
+    machine.on_call = take_memory
+    with pytest.raises(MemoryError, match=r"cuda:0 has 0 MiB free, but \d MiB more") as caught:
         train("cuda", *table(20_000))
     assert caught.tb is not None and machine.held_bytes() == 0
+
+
+def test_a_fit_that_cannot_fit_allocates_nothing(machine):
+    machine.cards[0].memory_bytes = 640_000
+    with pytest.raises(MemoryError, match=r'needs .* on cuda:0.* has 600 kB free.*device="cpu"'):
+        train("cuda", *table(20_000))
+    assert "malloc" not in machine.calls
+
+
+@pytest.mark.parametrize("matrix", [gb.DMatrix, gb.QuantileDMatrix])
+def test_bins_larger_than_the_gpu_are_paged_unasked(machine, matrix):
+    X, y = table(20_000, 150)
+    machine.cards[0].memory_bytes = X.size * 9 // 10
+    found = gb.train({"max_depth": 2}, matrix(X, y), 1)
+    assert found.save_raw() == model_bytes("cpu", X, y, 1, max_depth=2)
+    assert machine.calls.count("streamWaitEvent") > 100 and machine.held_bytes() == 0
+
+
+def test_a_quantile_matrix_on_the_gpu_counts_towards_the_limit(machine):
+    X, y = table(20_000, 20)
+    data = gb.QuantileDMatrix(X, y, device="cuda")
+    on_gpu, on_host = (
+        lambda limit, each=each: gb.train({"memory_limit": limit, "max_depth": 3}, each, 2)
+        for each in (data, gb.DMatrix(X, y))
+    )
+    with arrangements() as seen:
+        assert on_gpu(2e6).save_raw() == on_host(2e6).save_raw()
+    assert seen[0][0].limit <= 2e6 - X.size and seen[1][0].limit == 2e6
+
+
+def test_a_python_objective_finds_room_for_its_answers(machine):
+    data = gb.DMatrix(*table(20_000, 20))
+
+    def fit(limit, device="cuda"):
+        params = {"device": device, "memory_limit": limit, "max_depth": 2}
+        return gb.train(params, data, 2, obj=lambda z, d: (z - d.get_label(), 1 + 0 * z)).save_raw()
+
+    assert fit(needed(fit) + 200_000) == fit(None, "cpu")
+
+
+@pytest.mark.parametrize("lost", ["copy's wait", "kernels' wait"])
+def test_the_double_notices_a_page_that_is_not_waited_for(backend, cupy, monkeypatch, lost):
+    def pages_seen():
+        conveyor, seen = backend.conveyor(8), backend.zeros(6 * 8, "u8")
+        for page in range(6):
+            conveyor.send(page % 2, lambda to, page=page: ctypes.memset(to.address, page, to.size))
+            backend.run(bins.copy_launch(backend, conveyor.slots[page % 2], seen[8 * page :]))
+        return backend.download(seen)[::8].tolist()
+
+    assert pages_seen() == [0, 1, 2, 3, 4, 5]
+    wait = cupy.cuda.Stream.wait_event
+
+    def forget(stream, event):
+        if (stream is backend._stream) != (lost == "kernels' wait"):
+            wait(stream, event)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cupy.cuda.Stream, "wait_event", forget)
+        assert pages_seen() != [0, 1, 2, 3, 4, 5]
 
 
 def test_memory_that_cupy_has_pooled_is_reclaimed(machine):

@@ -54,6 +54,7 @@ class Backend(ABC):
     pool_bytes: int  # the most that a fit may spend on histograms
     batch_bytes: int  # trees grow together while their histograms fit in this
     page_bytes: int  # the most bins in a page
+    store_nodes = 2**16  # that wait for the host to collect them
     max_blocks = 2**31 - 1  # in one launch
     limit: float = math.inf  # on `held`
     held = peak = 0  # the bytes that it has handed out: now, and at most

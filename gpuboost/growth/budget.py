@@ -18,8 +18,6 @@ from gpuboost.params import DEPTH_LIMIT
 
 _BATCH_ROWS = 2**25  # rows times trees; the row lists take 8 bytes for each
 _BATCH_CELLS = 2**31  # keeps one launch short enough for Ctrl-C
-_STORE_NODES = 2**16
-_POOL_BYTES_PER_NODE = 256  # so that a small pool goes with a small store
 _SMALL_NODES_FROM = 32  # look for small nodes once the mean node is within this factor of one
 
 
@@ -83,7 +81,7 @@ class Budget:
         own = (
             1 if is_sparse else min(n_trees, *room),
             max(backend.pool_bytes // piece_bytes, is_paged * lists.n_groups),  # a node in a pass
-            min(_STORE_NODES, backend.pool_bytes // _POOL_BYTES_PER_NODE),
+            backend.store_nodes,
         )
         peers = ALONE if isinstance(backend, Rehearsal) else shard.peers  # each rehearses alone
         most_trees, most_pieces, most_nodes = map(min, zip(*peers.gather(own), strict=True))
