@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gpuboost import params as parameters
 from gpuboost.backend import Backend, Step
+from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.bins import Bins
 from gpuboost.data.labels import Labelled
 from gpuboost.data.pages import Layout
@@ -98,6 +99,8 @@ class Boosting:
     def set_up_growth(self, backend: Backend, layout: Layout) -> tuple[Grower, list[Step]]:
         """All that depends on the bins, and the steps from gradients to new margins."""
         bins, shard = self.walked[0][0], self._train.data.shard
+        if isinstance(backend, Rehearsal):  # of which each worker needs its own number
+            shard = shard.without_peers()
         grower = Grower(backend, bins, self.n_outputs, self.params, shard, layout)
         adding = [grower.add_to_margins(rows, targets.margins) for rows, targets in self.walked]
         return grower, [*grower.grow(), *chain(*adding)]

@@ -162,7 +162,7 @@ class DMatrix(RowAccessors):
 
     def bytes_to_bin(self) -> int:
         """For training: about how many its bins have yet to take."""
-        return self.num_row() * self.num_col()
+        return 0 if self.table.is_sparse else self.num_row() * self.num_col()
 
     def own_bins(self, backend: Backend, max_bin: int, n_threads: int) -> Bins:
         """For training: the rows, binned with cuts of their own."""

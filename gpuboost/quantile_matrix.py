@@ -66,7 +66,9 @@ class QuantileDMatrix(Borrowed):
     def _bin(self, device: str, other: Bins | None) -> None:
         backend = open_backend(device, self._n_threads, self.table.device)
         free = min(self._limit or math.inf, backend.free_bytes())
-        if crowds(free, self.table, self._max_bin, 0, 2 * super().bytes_to_bin()):
+        if self.table.is_sparse or crowds(
+            free, self.table, self._max_bin, 0, 2 * super().bytes_to_bin()
+        ):
             backend = open_backend("cpu", self._n_threads)
         try:
             if other is None:

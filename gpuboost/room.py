@@ -113,10 +113,11 @@ class Room:
             has, first = f"memory_limit leaves {in_units(self._free)}", "Raise memory_limit"
         else:
             has, first = f"it has {in_units(self._free)} free", 'Free some, use device="cpu"'
-        if bins.can_be_paged:
-            even, last = "even with its bins in host memory", "share the rows with gpuboost.dask"
-        else:
-            even, last = "as this fit's bins can't be paged", 'use tree_method="hist"'
+        even, last = "even with its bins in host memory", "share the rows with gpuboost.dask"
+        if bins.values is not None:
+            even, last = "as sorted rows can't be paged", 'use tree_method="hist"'
+        elif not bins.can_be_paged:
+            even = "as sparse bins can't be paged"
         return (
             f"Training needs {in_units(needed)} on {backend.device}, {even}, but {has}. "
             f"Labels, margins and metrics take {in_units(self._fixed)} of that. "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpuboost import params as parameters
 from gpuboost.backend import Backend, abi
 from gpuboost.backend.cpu import CpuBackend
-from gpuboost.backend.peers import Peers, T
+from gpuboost.backend.peers import Echoes
 from gpuboost.boosting import Boosting
 from gpuboost.custom import custom_objective
 from gpuboost.data.bins import Bins, bin_with
@@ -112,18 +112,9 @@ def _of_losses(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     yield from _fit(backend, "NDCG", queries, objective="rank:ndcg", lambdarank_pair_method="mean")
 
 
-class _Twins(Peers):
-    """The first of two workers that have the same rows."""
-
-    rank, size = 0, 2
-
-    def gather(self, value: T) -> list[T]:
-        return [value, value]
-
-
 def _of_workers(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     bins = DMatrix(X).own_bins(backend, 256, 1)
-    data = bins, DMatrix(X, y, shard=Shard(_Twins(), [(7, len(X))])).labelled("shared")
+    data = bins, DMatrix(X, y, shard=Shard(Echoes(2), [(7, len(X))])).labelled("shared")
     given = parameters.parse({"max_depth": 3, "subsample": 0.9})
     forest, scores = Boosting(backend, given, data, [data]).boost(2)
     yield "shared trees", forest.nodes.tobytes() + np.array(scores).tobytes()

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from scipy import sparse
 
 import gpuboost as gb
 from gpuboost import params as parameters
@@ -139,6 +140,15 @@ def test_a_refusal_comes_before_the_table_is_read_and_its_figure_is_enough(metho
     with arrangements() as seen:
         assert fit(least) == fit(None)
     assert 0.95 * least < seen[0][0].peak <= least
+
+
+def test_a_sparse_fit_shrinks_its_pool_or_is_refused():
+    fit = fitter({"max_depth": 6}, data=sparse.csr_array(np.where(X > 1.3, X.round(1), 0)))
+    with pytest.raises(MemoryError, match="sparse bins can't be paged"):
+        fit(1)
+    with arrangements() as seen:
+        assert fit(least := needed(fit)) == fit(None)
+    assert 0.95 * least < seen[-2][0].peak <= least < seen[-1][0].peak
 
 
 def test_bins_that_the_host_has_no_room_for_are_refused(monkeypatch):

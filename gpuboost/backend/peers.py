@@ -60,11 +60,14 @@ def _offset(struct: Any, path: str) -> int:
     return int(offset + (_offset(member, rest) if rest else 0))
 
 
-class _Alone(Peers):
-    rank, size = 0, 1
+class Echoes(Peers):
+    """The first of `size` workers that all say the same."""
+
+    def __init__(self, size: int) -> None:
+        self.rank, self.size = 0, size
 
     def gather(self, value: T) -> list[T]:
-        return [value]
+        return [value] * self.size
 
 
-ALONE: Peers = _Alone()
+ALONE: Peers = Echoes(1)

@@ -1,6 +1,6 @@
 """Bins a table on a device."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -74,6 +74,11 @@ class Bins:
     @property
     def can_be_paged(self) -> bool:
         return self.values is None
+
+    def copied(self, copy: Callable[[Buffer], Buffer]) -> "Bins":
+        """With each buffer put through `copy`, which takes it to another backend."""
+        values = self.values and copy(self.values)
+        return replace(self, by_column=copy(self.by_column), values=values)
 
     def struct(self) -> dict[str, Any]:
         return {
@@ -255,15 +260,15 @@ def cut_and_bin(
     return replace(bins, crowded=frozenset(i for i, each in enumerate(cuts) if each.is_crowded))
 
 
-def likely_columns(table: Table, max_bin: int) -> Columns:
-    """Before the table is read: a full column for each feature, and a full run for the first."""
+def likely_columns(n_features: int, categorical: Sequence[int], max_bin: int) -> Columns:
+    """Before a table is read: a full column for each feature, and a full run for the first."""
     most = abi.constants()["kBins"]
     cuts = np.arange(min(max_bin, abi.constants()["kRunBins"]) - 2.0)
-    numeric = sorted(set(range(table.n_features)).difference(table.categorical))
+    numeric = sorted(set(range(n_features)).difference(categorical))
     return Columns(
         {feature: cuts[: most - 2] if i else cuts for i, feature in enumerate(numeric)},
         dict.fromkeys(numeric, 0),
-        [numbered(feature, list(range(most - 1))) for feature in table.categorical],
+        [numbered(feature, list(range(most - 1))) for feature in categorical],
     )
 
 

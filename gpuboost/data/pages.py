@@ -1,7 +1,7 @@
 """Brings bins from the host to a device: all at once, or again and again in pages of rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,7 +10,7 @@ from gpuboost.backend import Backend, Buffer, abi
 from gpuboost.data.bins import Bins, copy_launch, copy_lines
 
 # Fits on the same bins, such as folds, share one copy.
-_uploaded: WeakKeyDictionary[Backend, dict[Bins, Bins]] = WeakKeyDictionary()
+_uploaded: WeakKeyDictionary[Backend, dict[Buffer, Bins]] = WeakKeyDictionary()
 
 
 def moved(buffer: Buffer, source: Backend, target: Backend) -> Buffer:
@@ -26,15 +26,13 @@ class Layout:
     page_rows: int = 0  # if they stay there; a stride, as `padded` gives
     kept_bytes: int = 0  # of pages that stay on the device too
 
-    def resident(self, backend: Backend, bins: Bins) -> Bins:
-        """The bins, all on the device."""
-        if (host := self.host) is None:
+    def placed(self, backend: Backend, bins: Bins) -> Bins:
+        """The bins, all on the device unless they go by pages."""
+        if (host := self.host) is None or self.page_rows:
             return bins
-        if bins not in (made := _uploaded.setdefault(backend, {})):
-            values = bins.values and backend.upload(host.view(bins.values))
-            by_column = backend.upload(host.view(bins.by_column))
-            made[bins] = replace(bins, by_column=by_column, values=values)
-        return made[bins]
+        if bins.by_column not in (made := _uploaded.setdefault(backend, {})):
+            made[bins.by_column] = bins.copied(lambda buffer: backend.upload(host.view(buffer)))
+        return made[bins.by_column]
 
 
 IN_MEMORY = Layout()

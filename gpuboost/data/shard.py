@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend.peers import ALONE, Peers
+from gpuboost.backend.peers import ALONE, Echoes, Peers
 from gpuboost.data.table import ROW_LIMIT
 
 Run = tuple[int, int]  # the number of its first row in the whole table, and how many it has
@@ -31,6 +31,12 @@ class Shard:
         if (total := sum(self.peers.gather(self.n_rows))) > ROW_LIMIT:
             raise ValueError(f"The workers have {total:,} rows, and the limit is {ROW_LIMIT:,}.")
         return total
+
+    def without_peers(self) -> "Shard":
+        """The same rows of the same table, for work that the others don't join in."""
+        shard = Shard(Echoes(self.peers.size), self.runs)
+        shard.n_all_rows = self.n_all_rows
+        return shard
 
     def numbers(self) -> NDArray[np.int32]:
         """Each of this worker's rows' number in the whole table."""

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuboost.backend import Backend, abi
-from gpuboost.backend.peers import ALONE
-from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.bins import Bins
 from gpuboost.data.shard import Shard
 from gpuboost.growth.bundles import Bundles
@@ -83,8 +81,7 @@ class Budget:
             max(backend.pool_bytes // piece_bytes, is_paged * lists.n_groups),  # a node in a pass
             backend.store_nodes,
         )
-        peers = ALONE if isinstance(backend, Rehearsal) else shard.peers  # each rehearses alone
-        most_trees, most_pieces, most_nodes = map(min, zip(*peers.gather(own), strict=True))
+        most_trees, most_pieces, most_nodes = map(min, zip(*shard.peers.gather(own), strict=True))
         if is_sparse and lists.n_groups:  # its passes take whole histograms
             most_pieces = max(1, most_pieces // lists.n_groups) * lists.n_groups
         self.batch_trees: int = max(1, most_trees)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, abi
 from gpuboost.backend.peers import Peers
+from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.columns import starts_of
 from gpuboost.data.sparse.bins import SparseBins
 
@@ -53,7 +54,7 @@ class Bundles:
     def allocate(self, backend: Backend) -> dict[str, Any]:
         """Fits on the same bins, such as folds, share the result."""
         if backend not in self._bins.layouts:
-            row_starts, cells = self._by_row()
+            row_starts, cells = self._blank() if isinstance(backend, Rehearsal) else self._by_row()
             from_line = self._at["first_line"].searchsorted(np.arange(self.n_lines + 1))
             arrays = {
                 "at": self._at,
@@ -67,6 +68,11 @@ class Bundles:
             self._bins.layouts[backend] = {name: backend.upload(a) for name, a in arrays.items()}
         sizes = {"count": len(self._columns), "n_unbundled": self._n_unbundled}
         return sizes | self._bins.layouts[backend]
+
+    def _blank(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+        """As large as `_by_row`, which takes long."""
+        counts = np.diff(self._bins.entries.starts)[self._columns[self._columns >= 0]]
+        return np.empty(self._bins.n_rows + 1, np.int64), np.empty(counts.sum(), np.uint32)
 
     def _by_row(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
         from scipy import sparse

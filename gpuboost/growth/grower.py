@@ -52,13 +52,14 @@ class Grower:
         layout: Layout = IN_MEMORY,
     ) -> None:
         self._peers = shard.peers
-        self._backend, self._bins, self._n_outputs = backend, bins, n_outputs
+        self._backend, self._n_outputs, self._layout = backend, n_outputs, layout
         n_trees = n_outputs * params["num_parallel_tree"]
         bin_values, is_sorted, method = None, None, "kHist"
         if has_values := bins.values is not None:
             found, is_sorted = sorted_search.choose_columns(layout.host or backend, bins, params)
             bin_values = backend.upload(found)
             method = sorted_search.METHODS[params["tree_method"]]
+        self._bins = bins = layout.placed(backend, bins)
         columns = constraints.describe_columns(bins, params, is_sorted)
         has_sets = bool(columns["is_categorical"].any())
         counts = feature_counts(params, int(bins.columns.features[-1]) + 1)
@@ -69,7 +70,9 @@ class Grower:
             self._rows: Resident | SparseRows = SparseRows(backend, bins, lists)
         else:
             lists = ColumnLists(bins, columns["has_histogram"] > 0, counts, stride)
-            self._rows = (Paged if is_paged else Resident)(backend, bins, lists, layout)
+            self._rows = (
+                Paged(backend, bins, lists, layout) if is_paged else Resident(backend, bins, lists)
+            )
         sorted_columns = np.flatnonzero(columns["has_histogram"] == 0)
         n_slots = min(counts["per_tree"], len(sorted_columns))
         tree_bytes = lists.tree_bytes + sorted_search.tree_bytes(bins, n_slots)
@@ -99,13 +102,7 @@ class Grower:
         self._exchange = None if shard.is_whole else self._rows.exchange(shard, budget.pool_pieces)
         if n_slots:
             self._sorted = sorted_search.SortedSearch(
-                backend,
-                layout.resident(backend, bins),
-                params,
-                sorted_columns,
-                n_slots,
-                batch,
-                branches,
+                backend, bins, params, sorted_columns, n_slots, batch, branches
             )
         self._state = {
             "sorted_candidates": self._sorted.best if self._sorted else None,
@@ -228,7 +225,7 @@ class Grower:
         Call this before `grow`, and run its steps after those.
         """
         return self._rows.add_forest(
-            bins,
+            self._layout.placed(self._backend, bins),
             margins,
             n_outputs=self._n_outputs,
             roots=self._roots,

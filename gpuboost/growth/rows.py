@@ -20,12 +20,12 @@ class Resident:
     partition, plan_level, open, then for each pass: build, [the sum over workers], evaluate
     """
 
-    def __init__(self, backend: Backend, bins: Bins, lists: ColumnLists, layout: Layout) -> None:
-        self._backend, self._bins, self._lists, self._layout = backend, bins, lists, layout
+    def __init__(self, backend: Backend, bins: Bins, lists: ColumnLists) -> None:
+        self._backend, self._bins, self._lists = backend, bins, lists
 
     def allocate(self, batch: int, branches: int) -> dict[str, Any]:
         """Its members of the kernels' Grower, for so many trees and branches at once."""
-        backend, bins = self._backend, self._layout.resident(self._backend, self._bins)
+        backend, bins = self._backend, self._bins
         return {
             "bins": bins.struct(),
             "listed": self._lists.allocate(backend, batch, bins),
@@ -60,8 +60,7 @@ class Resident:
 
     def add_forest(self, bins: Bins, margins: Buffer, **trees: Any) -> Iterable[Step]:
         """For any rows that are binned like these. `trees` has add_forest's other arguments."""
-        struct = self._layout.resident(self._backend, bins).struct()
-        return [self._add_forest(struct, margins, trees)]
+        return [self._add_forest(bins.struct(), margins, trees)]
 
     def _gather(self, state: State) -> Launch:
         return self._lists.gather(self._backend, state["bins"], state["listed"], state["n_trees"])
@@ -89,9 +88,12 @@ def _rows_at_hand(state: State) -> int:
 class Paged(Resident):
     """The bins are on the host, and each pass takes every page in turn: see pages.cu."""
 
+    def __init__(self, backend: Backend, bins: Bins, lists: ColumnLists, layout: Layout) -> None:
+        super().__init__(backend, bins, lists)
+        self._pager = Pager(backend, layout, len(bins.columns))
+
     def allocate(self, batch: int, branches: int) -> dict[str, Any]:
-        backend, bins = self._backend, self._bins
-        self._pager = pager = Pager(backend, self._layout, len(bins.columns))
+        backend, bins, pager = self._backend, self._bins, self._pager
         self._row_lists, self._ranges = (
             _for_each(pager.pages(bins), backend, size, kind)
             for size, kind in ((2 * batch * pager.page_rows, "int"), (branches, "Range"))

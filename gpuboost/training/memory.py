@@ -31,14 +31,14 @@ def room_for(backend: Backend, plans: Sequence[Plan], share_bins: bool = True) -
         boosting = each.rehearse(Room(whole, blank))
         boosting.set_up_growth(part, Layout(blank))
         fixed, growing = fixed + whole.held - part.held, growing + part.held
-    beside_bins = free - fixed - len(plans) * backend.pool_bytes
-    if not crowds(beside_bins, plan.matrices[0].table, plan.max_bin, boosting.n_outputs, growing):
+    table, rest = plan.matrices[0].table, free - fixed - len(plans) * backend.pool_bytes
+    if not (plan.may_be_sparse or crowds(rest, table, plan.max_bin, boosting.n_outputs, growing)):
         yield Room(backend)
         return
 
-    Room(backend, blank, free, fixed, len(plans), share_bins).choose(
-        boosting.set_up_growth, boosting.walked[0][0]
-    )
-    require_host(sum(each.bytes_to_bin() for each in matrices), "The bins")
+    if not plan.may_be_sparse:  # in which case only its bins will tell
+        trial = Room(backend, blank, free, fixed, len(plans), share_bins)
+        trial.choose(boosting.set_up_growth, boosting.walked[0][0])
+        require_host(sum(each.bytes_to_bin() for each in matrices), "The bins")
     with CpuBackend(thread_count(params["n_jobs"])) as host:
         yield Room(backend, host, free, fixed, len(plans), share_bins)

@@ -94,6 +94,8 @@ class Plan:
         self.matrices, self.peers = list(self._matched.values()), train.data.shard.peers
         self._has_functions = obj is not None or custom_metric is not None
         self._needs_values = sorted_search.is_needed(chosen, objective)
+        table = matrix.table
+        self.may_be_sparse = table.is_sparse and not (table.categorical or self._needs_values)
         self.max_bin: int = sorted_search.MAX_BIN if self._needs_values else chosen["max_bin"]
 
     def _check_data(self) -> None:
@@ -167,7 +169,9 @@ class Plan:
 
     def rehearse(self, room: Room) -> Boosting:
         """Sets the fit up on backends that only count, without reading a table."""
-        home, columns = room.home, likely_columns(self.matrices[0].table, self.max_bin)
+        home, table = room.home, self.matrices[0].table
+        n_features = 1 if self.may_be_sparse else table.n_features
+        columns = likely_columns(n_features, table.categorical, self.max_bin)
         binned = [Bins.allocate(home, columns, matrix.num_row()) for matrix in self.matrices]
         if self._needs_values:
             binned = [replace(b, values=home.empty(b.by_column.size, "double")) for b in binned]

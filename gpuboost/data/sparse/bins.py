@@ -1,12 +1,13 @@
 """A sparse table's bins, of which only the unusual ones are kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, Buffer
 from gpuboost.data.bins import Bins, bin_with, require_dense_room
 from gpuboost.data.categories import require_kinds
 from gpuboost.data.columns import Columns, starts_of
@@ -87,8 +88,13 @@ class SparseBins(Bins):
     def entries_struct(self) -> dict[str, Any]:
         return self.listed | {"full": self.struct()}
 
-    def on(self, backend: Backend) -> "SparseBins":
-        return self.upload(backend, self.columns, self.n_rows, self.entries, self.crowded)
+    @property
+    def can_be_paged(self) -> bool:
+        return False
+
+    def copied(self, copy: Callable[[Buffer], Buffer]) -> "SparseBins":
+        listed = {name: copy(buffer) for name, buffer in self.listed.items()}
+        return replace(self, by_column=copy(self.by_column), listed=listed, layouts={})
 
     def like(self, backend: Backend, table: Table, n_threads: int) -> "SparseBins":
         """Another table, sparse or not, with the same cuts."""
