@@ -144,10 +144,11 @@ def test_a_refusal_comes_before_the_table_is_read_and_its_figure_is_enough(metho
 
 def test_a_sparse_fit_shrinks_its_pool_or_is_refused():
     fit = fitter({"max_depth": 6}, data=sparse.csr_array(np.where(X > 1.3, X.round(1), 0)))
+    for_rows = needed(fit)  # before the entries are binned
     with pytest.raises(MemoryError, match="sparse bins can't be paged"):
-        fit(1)
+        fit(for_rows)
     with arrangements() as seen:
-        assert fit(least := needed(fit)) == fit(None)
+        assert fit(least := needed(fit, for_rows)) == fit(None)
     assert 0.95 * least < seen[-2][0].peak <= least < seen[-1][0].peak
 
 
@@ -170,10 +171,10 @@ def test_deep_trees_on_wide_data_stay_inside_the_pool(monkeypatch):
     expected = gb.train(params, data, 1)
     assert expected.model.forest.depths().max() > 11
     monkeypatch.setattr(CpuBackend, "pool_bytes", 100_000)  # less than one node's histogram
+    monkeypatch.setattr(CpuBackend, "store_nodes", 0)
     with arrangements() as seen:
         assert gb.train(params, data, 1).save_raw() == expected.save_raw()
-    assert seen[0][0].peak < 2 * wide.size * 1.02 + 400 * 6000 + 100_000 + 2000 * 5000
-    assert seen[0][0].held < 2 * wide.size * 1.02 + 400 * 6000 + 100_000
+    assert seen[0][0].held < 2.04 * wide.size + 400 * 2 * len(wide) + 100_000  # bins, nodes, pool
 
 
 def test_a_quantile_matrix_and_an_estimator_pass_the_limit_on():

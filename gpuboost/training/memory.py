@@ -36,9 +36,8 @@ def room_for(backend: Backend, plans: Sequence[Plan], share_bins: bool = True) -
         yield Room(backend)
         return
 
-    if not plan.may_be_sparse:  # in which case only its bins will tell
-        trial = Room(backend, blank, free, fixed, len(plans), share_bins)
-        trial.choose(boosting.set_up_growth, boosting.walked[0][0])
-        require_host(sum(each.bytes_to_bin() for each in matrices), "The bins")
+    trial = Room(backend, blank, free, fixed, len(plans), share_bins)
+    trial.choose(boosting.set_up_growth, boosting.walked[0][0])
+    require_host(sum(each.bytes_to_bin() for each in matrices), "The bins")
     with CpuBackend(thread_count(params["n_jobs"])) as host:
         yield Room(backend, host, free, fixed, len(plans), share_bins)

@@ -170,7 +170,7 @@ class Plan:
     def rehearse(self, room: Room) -> Boosting:
         """Sets the fit up on backends that only count, without reading a table."""
         home, table = room.home, self.matrices[0].table
-        n_features = 1 if self.may_be_sparse else table.n_features
+        n_features = 1 if self.may_be_sparse else table.n_features  # its entries are to come
         columns = likely_columns(n_features, table.categorical, self.max_bin)
         binned = [Bins.allocate(home, columns, matrix.num_row()) for matrix in self.matrices]
         if self._needs_values:
