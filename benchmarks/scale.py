@@ -34,7 +34,7 @@ _REPEAT_SECONDS = 1.5
 def draw(seed, n_rows, width=WIDTH):
     rng = np.random.default_rng(seed)
     X = rng.random((n_rows, width), np.float32)
-    score = 4 * X[:, 0] * X[:, 1] + np.sin(6 * X[:, 2:8]).sum(axis=1) - 1
+    score = 4 * X[:, 0] * X[:, 1] + np.sin(6 * X[:, -6:]).sum(axis=1) - 1
     return {"data": X, "label": (score > rng.logistic(size=n_rows)).astype(int)}
 
 
@@ -116,15 +116,21 @@ def _huge(n_rows, width, n_rounds):
     sizes, started = _sizes(n_rows, 2**16), time.perf_counter()
     batches = iterator(gpuboost, lambda: (draw(i, n, width) for i, n in enumerate(sizes)))
     data = gpuboost.QuantileDMatrix(batches, device="cpu")
-    binned, last = time.perf_counter(), draw(len(sizes) - 1, sizes[-1], width)
-    booster = gpuboost.train(PARAMS, data, n_rounds, verbose_eval=False)
-    return {
+    binned, log, params = time.perf_counter(), {}, PARAMS | {"eval_metric": "error"}
+    booster = gpuboost.train(
+        params, data, n_rounds, [(data, "train")], evals_result=log, verbose_eval=False
+    )
+    found = {
         "cells / 2^31": n_rows * width / 2**31,
         "s to bins": binned - started,
         "s to train": time.perf_counter() - binned,
         "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT / 1e9,
-        "error, last batch": float(np.mean(booster.predict(last["data"]).round() != last["label"])),
+        "error": log["train"]["error"][-1],
     }
+    # Prediction works on a few rows at a time, so it would not share an overflow of the fit's.
+    if abs(np.mean((booster.predict(data) > 0.5) != data.get_label()) - found["error"]) > 1e-9:
+        raise RuntimeError("The fit's bins and the raw rows give different errors.")
+    return found
 
 
 def huge(scale, n_rounds, folder):

@@ -58,4 +58,4 @@ def test_the_scale_benchmark_runs(tmp_path, monkeypatch):
     scale.main(["--scale", "0.0005", "--rounds", "5", "--json", str(out)])
     results = json.loads(out.read_text())
     assert {name.split(":")[0] for name in results} == scale.PARTS.keys()
-    assert results["huge: DataIter, 8,500 x 128"]["error, last batch"] < 0.3
+    assert results["huge: DataIter, 8,500 x 128"]["error"] < 0.3

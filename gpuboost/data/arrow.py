@@ -15,12 +15,11 @@ import pyarrow.parquet as pq
 from pyarrow.fs import LocalFileSystem
 
 from gpuboost.data.iterators import Arguments, Pass
-from gpuboost.data.sources import CHUNK_CELLS
 from gpuboost.data.spool import Spool
 from gpuboost.params import unknown
 
 HELD_CELLS = 2**23  # a table of no more is read once, and stays in memory
-_LEAST_ROWS = 2048  # in a batch, however wide
+_BATCH_CELLS, _BATCH_ROWS = 2**24, (2**11, 2**17)  # the least rows, however wide, and the most
 _READ_BUFFER = 2**16  # for each column; without one, a row group is read whole
 
 Tables = Callable[[], Iterable[Any]]  # each call is a pass
@@ -56,7 +55,7 @@ def _require(wanted: Iterable[str], names: Sequence[str]) -> None:
 
 
 def rows_each(n_columns: int) -> int:
-    return max(_LEAST_ROWS, CHUNK_CELLS // max(1, n_columns))
+    return int(np.clip(_BATCH_CELLS // max(1, n_columns), *_BATCH_ROWS))
 
 
 def from_stream(stream: Any) -> Tables:
