@@ -6,7 +6,7 @@ PREPARE := $(PYTHON) -m scripts.environment
 RUN := .venv/bin/python -m
 RUN_WITH_PEERS := .venv-bench/bin/python -m
 
-.PHONY: help demo doctor test lint notebooks bench bench-quick bench-features bench-uses gpu-check
+.PHONY: help demo doctor test lint notebooks bench bench-quick bench-features bench-uses bench-dask gpu-check
 .NOTPARALLEL: # the targets share an environment
 
 help: ## List the targets
@@ -49,6 +49,10 @@ bench-features: ## Time each feature of training beside XGBoost
 bench-uses: ## Time tables, estimators, commands, model files, SHAP values and plots beside their peers
 	@$(PREPARE) bench
 	$(RUN_WITH_PEERS) benchmarks.uses $(ARGS)
+
+bench-dask: ## Time training and prediction on a LocalCluster beside xgboost.dask
+	@$(PREPARE) bench
+	$(RUN_WITH_PEERS) benchmarks.clusters $(ARGS)
 
 gpu-check: ## Run all that needs a GPU within 9 minutes, and write the results to OUT=folder
 	@$(PYTHON) -m scripts.gpu_check "$(OUT)"

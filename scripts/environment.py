@@ -19,6 +19,7 @@ _OLDEST_PYTHON = {MAIN: (3, 11), BENCH: (3, 12)}  # XGBoost 3.4 needs 3.12
 # Pairs of extras whose packages overwrite each other: each extra, and its package.
 _RIVALS = (
     {"cuda12": "cupy-cuda12x", "cuda13": "cupy-cuda13x"},
+    {"nccl12": "nvidia-nccl-cu12", "nccl13": "nvidia-nccl-cu13"},
     {"xgboost": "xgboost", "xgboost-cpu": "xgboost-cpu"},
 )
 
@@ -38,6 +39,8 @@ def prepare(target: str) -> Path:
         extras.add("notebooks")  # which the tests need too; this saves `make notebooks` a build
     if target == "test" and not cuda and sys.platform == "linux":
         extras.add("cuda13")  # NVRTC compiles the kernels without a GPU
+    if target == "gpu-check" and cuda:
+        extras |= {"dask", cuda.replace("cuda", "nccl")}
     if with_peers:
         extras |= {"bench", "xgboost" if cuda or sys.platform != "linux" else "xgboost-cpu"}
     _install(python, extras, folder / "gpuboost-install.json")

@@ -59,7 +59,7 @@ def main() -> int:
         else:
             python, steps = str(environment.prepare("gpu-check")), []
         passed = run_steps(steps + _checks(python, out), SECONDS, out, env)
-    print(f"{'Every step passed' if passed else 'Some steps failed'}. The results are in {out}.")
+    print(f"{'No step' if passed else 'Some steps'} failed. The results are in {out}.")
     return 0 if passed else 1
 
 
@@ -93,6 +93,9 @@ def _checks(python: str, out: Path) -> list[Step]:
     return [
         Step("doctor", "doctor.txt", 45, lambda _: module("gpuboost doctor --require-gpu")),
         Step("tests", "tests.txt", 130, lambda _: tests),
+        Step("streaming", "streaming.txt", 15, lambda _: module("scripts.scaling_out streaming")),
+        Step("NCCL", "nccl.txt", 35, lambda _: module("scripts.scaling_out nccl")),
+        Step("Dask", "dask.txt", 35, lambda _: module("scripts.scaling_out dask")),
         Step("memcheck", "sanitizer.txt", 40, lambda _: sanitize("memcheck")),
         Step("racecheck", "sanitizer.txt", 60, lambda _: sanitize("racecheck")),
         Step("profile", "profile.txt", 45, lambda _: module("benchmarks.profile --device cuda")),

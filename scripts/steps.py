@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import IO
 
 GRACE_SECONDS = 3.0  # for an interrupted command to report how far it got
+CANNOT_RUN = 77  # the exit status of a command that lacks a library, and has said which
+_NOT_RUN = "NOT RUN: its log says what is missing"
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,11 @@ def run_steps(steps: Sequence[Step], seconds: float, out: Path, env: Mapping[str
         (out / "summary.txt").write_text(f"{summary}{step.name:<10} did not finish\n")
         with (out / step.log).open("a", buffering=1) as log:
             failure = _run(step.command(limit), limit, log, env)
-        passed &= failure is None
-        outcome = f"FAILED: {failure}" if failure else "passed"
+        if failure == f"exit status {CANNOT_RUN}":
+            outcome = _NOT_RUN
+        else:
+            passed &= failure is None
+            outcome = f"FAILED: {failure}" if failure else "passed"
         line = f"{step.name:<10} {time.monotonic() - started:4.0f} s  {step.log:<14} {outcome}"
         print(line, flush=True)
         summary += line + "\n"

@@ -41,6 +41,19 @@ def test_every_feature_case_runs_and_scores_about_as_xgboost_does(tmp_path, monk
         assert results[name]["gpuboost"][1] == pytest.approx(results[name]["xgboost"][1], rel=0.01)
 
 
+def test_cluster_benchmark_runs(tmp_path):
+    pytest.importorskip("xgboost")
+    from benchmarks import clusters
+
+    out, only = tmp_path / "results.json", ["--only", "predict, array, 10k", "classifier"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clusters, "best_time", lambda call, _: (1.0, call()))
+        clusters.main(
+            [*only, "--scale", "0.01", "--rounds", "2", "--workers", "1", "--json", str(out)]
+        )
+    assert len(json.loads(out.read_text())) == 2
+
+
 @pytest.mark.parametrize("group", uses.GROUPS)
 def test_every_use_runs(group, tmp_path, monkeypatch):
     pytest.importorskip("xgboost")

@@ -379,6 +379,8 @@ def parameters(function):
 
 def exported():
     for module, names in cupy_double.EXPORTS.items():
+        if module.endswith("nccl") and not pytest.importorskip(module).available:
+            continue  # CuPy's wrapper loads only beside the library
         for name, value in names.items():
             yield f"{module}.{name}", value
             if isinstance(value, type) and not issubclass(value, Exception):

@@ -54,9 +54,15 @@ def test_rival_wheels_are_never_installed_together(pip_calls):
     ]
 
 
+def test_gpu_check_gets_the_nccl_of_its_cuda(pip_calls, monkeypatch):
+    monkeypatch.setattr(environment, "_can_make", lambda _: False)
+    assert pip_calls("gpu-check", "cuda12") == ["install .[cuda12,dask,gpu-check,nccl12]"]
+
+
 def test_what_gpu_check_runs_imports_without_the_libraries_that_it_does_not_ask_for():
     absent = [*NOT_FOR_GPU_TESTS.split("|"), "psutil", "shap"]
-    modules = "gpuboost.cli, scripts.every_kernel, benchmarks.profile, benchmarks.features"
+    modules = "gpuboost.cli, scripts.every_kernel, scripts.scaling_out, benchmarks.profile"
+    modules += ", benchmarks.features"
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import {modules}"
     subprocess.run([sys.executable, "-c", code], cwd=environment.ROOT, check=True)
 
@@ -80,6 +86,11 @@ def test_every_step_runs_whatever_becomes_of_the_others(tmp_path):
     assert works.endswith("passed")
     assert run_steps(steps[-1:], 300, tmp_path, os.environ)
     assert (tmp_path / "works.txt").read_text().count("42\n") == 1
+
+
+def test_a_step_that_cannot_run_says_so(tmp_path):
+    assert run_steps([python_step("lacks", "raise SystemExit(77)")], 300, tmp_path, os.environ)
+    assert "NOT RUN" in (tmp_path / "summary.txt").read_text()
 
 
 def test_a_step_leaves_no_process_behind(tmp_path):

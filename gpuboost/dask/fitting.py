@@ -7,7 +7,7 @@ import uuid
 import warnings
 from collections.abc import Mapping
 from contextlib import closing, nullcontext, suppress
-from typing import Any
+from typing import Any, cast
 
 import dask
 from dask.utils import parse_timedelta
@@ -26,7 +26,7 @@ from gpuboost.training.signals import unwinding_on_sigterm
 
 _POLL_SECONDS = 0.25
 _LAST_WORD_SECONDS = 3  # for the workers to send the finished rounds of a fit that has failed
-_WAY_OUT = "Resume from a checkpoint, or from this error's `booster`, with xgb_model."
+_WAY_OUT = "To resume, pass the latest checkpoint as xgb_model."
 
 
 def fit(
@@ -111,7 +111,8 @@ class _Watch:
         self._audience, self._history = audience, history
         self._tasks: list[Future] = []
         self._wakeup = threading.Event()
-        self._ending: Report | None = None
+        self._endings: dict[int, Report] = {}  # by rank
+        self._keeper = 0  # the rank whose model counts
         self._heartbeats: dict[str, tuple[float, float]] = {}  # by its clock, and by ours
         self._patience = parse_timedelta(dask.config.get("gpuboost.worker-timeout", "30s"))
 
@@ -127,12 +128,12 @@ class _Watch:
             self._wakeup.clear()
             have_ended = all(task.done() for task in self._tasks)
             self._read_reports()
-            if self._ending and self._ending.ending == DONE and self._ending.booster is not None:
-                return self._ending.booster
+            if 0 in self._endings and self._endings[0].ending == DONE:
+                return cast(Booster, self._endings[0].booster)
             self._check_workers()
             self._check_tasks()
             if have_ended:
-                reason = self._ending and self._ending.ending
+                reason = next((each.ending for each in self._endings.values()), "no report")
                 raise WorkerLost(f"The workers lost touch during the fit ({reason}). {_WAY_OUT}")
 
     def _read_reports(self) -> None:
@@ -140,27 +141,30 @@ class _Watch:
             if report.warning:
                 warnings.warn(report.warning, RuntimeWarning, stacklevel=5)
             self._audience.hear(report)
-            is_first = self._ending is None or self._ending.booster is None
-            if report.ending == DONE or (report.ending and is_first):
-                self._ending = report
+            if report.ending:
+                self._endings[report.rank] = report
                 self._history.update(report.history)
 
     def _check_workers(self) -> None:
-        workers, now = describe_workers(self._client), time.monotonic()
-        for address, folder in self._roster.items():
-            if workers.get(address, {}).get("local_directory") != folder:
-                raise WorkerLost(
-                    f"The worker {address} died during the fit. Its log may say why, such as a "
-                    f"lack of memory. {_WAY_OUT}"
-                )
-            beat, heard = self._heartbeats.get(address, (None, now))
-            if beat != workers[address]["last_seen"]:
-                self._heartbeats[address] = workers[address]["last_seen"], now
-            elif now - heard > self._patience:
-                raise WorkerLost(
-                    f"The worker {address} has sent no heartbeat for {self._patience:g} s. Restart "
-                    f"it with client.restart_workers, or remove it. {_WAY_OUT}"
-                )
+        workers = describe_workers(self._client)
+        for rank, address in enumerate(self._roster):
+            if fate := self._fate(address, workers.get(address)):
+                self._keeper = int(rank == 0)
+                raise WorkerLost(f"The worker {address} {fate}. {_WAY_OUT}")
+
+    def _fate(self, address: str, worker: Mapping[str, Any] | None) -> str | None:
+        """What has befallen it, if anything."""
+        if worker is None or worker["local_directory"] != self._roster[address]:
+            return "died during the fit. Its log may say why, such as a lack of memory"
+        beat, heard = self._heartbeats.get(address, (None, 0))
+        if beat != worker["last_seen"]:
+            self._heartbeats[address] = worker["last_seen"], time.monotonic()
+        elif time.monotonic() - heard > self._patience:
+            return (
+                f"has sent no heartbeat for {self._patience:g} s. "
+                "Restart it with client.restart_workers, or remove it"
+            )
+        return None
 
     def _check_tasks(self) -> None:
         for task in self._tasks:
@@ -174,15 +178,17 @@ class _Watch:
 
     def stop(self, error: BaseException) -> Booster | None:
         """Ends the fit on the workers, and returns the rounds that it had finished."""
+        is_lost = isinstance(error, WorkerLost) or not isinstance(error, Exception)
+        has_keeper = self._keeper < len(self._roster)
+        deadline = time.monotonic() + _LAST_WORD_SECONDS * (is_lost and has_keeper)
         with suppress(Exception):  # the scheduler may be what has failed
             self._client.cancel(self._tasks)
-            deadline = time.monotonic() + _LAST_WORD_SECONDS
             self._read_reports()
-            is_known = isinstance(error, Exception) and not isinstance(error, WorkerLost)
-            while not is_known and self._ending is None and time.monotonic() < deadline:
+            while self._keeper not in self._endings and time.monotonic() < deadline:
                 time.sleep(0.02)
                 self._read_reports()
-        return vars(error).get("booster", self._ending and self._ending.booster)
+        kept = self._endings.get(self._keeper, Report())
+        return vars(error).get("booster") if kept.booster is None else kept.booster
 
     def release(self) -> None:
         """An error's traceback would keep the tasks, and with them the data."""

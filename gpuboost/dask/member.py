@@ -57,7 +57,7 @@ def take_part(pickled_job: bytes, shares: Sequence[Share]) -> None:
         except (Stopped, nccl.Broken) as stop:
             finished = vars(stop).get("booster") if links.rank < KEEPERS else None
             with suppress(KeyError, OSError):  # the client may not have waited
-                send(Report(ending=str(stop), booster=finished, history=history))
+                send(Report(rank=links.rank, ending=str(stop), booster=finished, history=history))
         except Exception as error:
             error.add_note(_origin(worker.address, shares[0][0]))
             raise

@@ -22,6 +22,7 @@ class Report:
     checkpoint: Booster | None = None
     warning: str | None = None
     # A worker's last report has the rest.
+    rank: int = 0
     ending: str | None = None  # DONE, or why it stopped
     booster: Booster | None = None
     history: EvalsLog = field(default_factory=dict)

@@ -32,7 +32,8 @@ class Layout:
     def _table(self, parts: list[Any], peers: Peers) -> Table:
         """A column that holds only nulls here takes its kind from the other workers."""
         reading = self.missing, self.names, self.types
-        table = Table(parts[0], *reading) if len(parts) == 1 else streamed(parts, *reading)
+        parts = [Table(part, *reading) for part in parts]  # so that no pass converts them again
+        table = parts[0] if len(parts) == 1 else streamed(parts, *reading)
         own = dict.fromkeys(table.levels, "categories") | table.times
         headings, every = zip(*peers.gather((table.names or table.n_features, own)), strict=True)
         if any(each != headings[0] for each in headings):

@@ -17,7 +17,7 @@ import pytest
 
 from gpuboost import backend, devices, self_check
 from gpuboost.backend import driver as nvidia_driver
-from tests.cupy_double import arrays, driver, machine, memory, nvrtc, runtime, streams
+from tests.cupy_double import arrays, driver, machine, memory, nccl, nvrtc, runtime, streams
 from tests.cupy_double.errors import Violation
 from tests.cupy_double.machine import Machine
 
@@ -41,6 +41,7 @@ EXPORTS = {
         **_named(streams, "Event", "Graph", "Stream", "get_current_stream"),
     },
     "cupy.cuda.driver": _named(driver, *driver.EXPORTS),
+    "cupy.cuda.nccl": _named(nccl, *nccl.EXPORTS),
     "cupy.cuda.nvrtc": _named(nvrtc, *nvrtc.EXPORTS),
     "cupy.cuda.runtime": _named(runtime, *runtime.EXPORTS),
     "cupyx": _named(memory, "empty_pinned"),

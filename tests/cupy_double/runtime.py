@@ -1,6 +1,7 @@
 """cupy.cuda.runtime, and the current device."""
 
 import ctypes
+import os
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tests.cupy_double.machine import current
 
 EXPORTS = (
     "CUDARuntimeError", "driverGetVersion", "getDevice", "getDeviceCount", "getDeviceProperties",
-    "memGetInfo", "memcpyAsync", "memcpyDefault", "memsetAsync",
+    "memGetInfo", "memcpyAsync", "memcpyDefault", "memsetAsync", "deviceGetPCIBusId",
 )  # fmt: skip
 
 memcpyDefault = 4
@@ -62,7 +63,14 @@ def getDeviceProperties(device):
         "minor": card.architecture % 10,
         "totalGlobalMem": card.memory_bytes,
         "multiProcessorCount": card.multiprocessors,
+        "uuid": bytes([device + 1]) * 16 + os.urandom(2),  # CuPy reads on until a zero
     }
+
+
+def deviceGetPCIBusId(device):
+    current().call("deviceGetPCIBusId")
+    _card(device)
+    return f"0000:{device:02x}:00.0"
 
 
 def memGetInfo():
