@@ -88,7 +88,9 @@ class Sparse:
         return tuple(self.by_row.shape)
 
     def read(self, rows: Rows, features: slice, missing: float | None) -> Any:
-        part = (self.by_row if features == slice(None) else self._by_column[:, features])[rows]
+        part = self.by_row if features == slice(None) else self._by_column[:, features]
+        if not isinstance(rows, slice) or rows.indices(self.shape[0]) != (0, self.shape[0], 1):
+            part = part[rows]  # which takes longer than one row's trees
         values = as_floats(part.toarray(), missing)
         if self.absent_is_missing:
             is_absent, stored = np.ones(part.shape, bool), part.tocoo()

@@ -59,6 +59,7 @@ KERNEL(scan_entries, 128, Grower s, Entries entries, Bundles bundles, Trails sca
   for (int strip = thread * kStrip; strip < s.bins.n_columns; strip += n_threads * kStrip)
     for (int column = strip; column < lesser(strip + kStrip, s.bins.n_columns); ++column) {
       if (bundles.of_column[column] < level.n_bundles) continue;
+      if (s.limits.per_tree < s.limits.n_features && !tree_allows(s, 0, s.columns[column].feature)) continue;
       const i64 start = entries.starts[column];
       const int* rows = entries.rows + start;
       int *links = scan.links + start, latest = -1;

@@ -18,7 +18,7 @@ from gpuboost.data.sparse.cuts import find_columns
 from gpuboost.data.sparse.spreading import usual_bins
 from gpuboost.data.table import Table
 
-DENSE_SHARE = 0.2  # with more of its cells stored, a table trains faster on dense bins
+DENSE_SHARE = 1 / 7  # with more of its cells stored, dense bins take less time and memory
 _FULL_SHARE = 1 / 8  # a column that lists more of the rows also has a byte for each
 
 
