@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks import cases, features, fit, libraries, profile, scale, tables, uses
+from benchmarks import cases, features, fit, libraries, profile, scale, sparse, tables, uses
 from gpuboost.backend import abi
 
 
@@ -72,3 +72,11 @@ def test_the_scale_benchmark_runs(tmp_path, monkeypatch):
     results = json.loads(out.read_text())
     assert {name.split(":")[0] for name in results} == scale.PARTS.keys()
     assert results["huge: DataIter, 8,500 x 128"]["error"] < 0.3
+
+
+def test_the_sparse_benchmark_runs(capsys):
+    pytest.importorskip("xgboost")
+    assert all(sparse.make(name, 50)[0].nnz for name in sparse.SHAPES)
+    sparse.main(["--scale", "0.002", "--rounds", "1", "--only", "one-hot"])
+    row = capsys.readouterr().out.splitlines()[-1]
+    assert row.startswith("| one-hot") and row.count(" / ") == 3 and "nan" not in row

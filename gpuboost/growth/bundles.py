@@ -9,9 +9,8 @@ from gpuboost.backend import Backend, abi
 from gpuboost.backend.peers import Peers
 from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.columns import starts_of
-from gpuboost.data.sparse.bins import SparseBins
+from gpuboost.data.sparse.bins import LEAST_ENTRIES, SparseBins
 
-_LEAST_ENTRIES = 16  # for each of its cells, or a column is always scanned
 _PIECE_LINES, _MOST_PIECES = 64, 64  # of one histogram
 
 
@@ -27,7 +26,7 @@ class Bundles:
         has_missing[has_missing] = entries.bins[entries.starts[:-1][has_missing]] == 0
         counts, has_missing = np.sum(peers.gather(counts), 0), np.any(peers.gather(has_missing), 0)
         lines = bins.columns.n_bins - 1 - (entries.usual > 0)
-        least = np.maximum(1, _LEAST_ENTRIES * lines * (peers.size == 1))
+        least = np.maximum(1, LEAST_ENTRIES * lines * (peers.size == 1))
         chosen = np.flatnonzero(counts >= least)
         chosen = chosen[np.lexsort([-counts[chosen], -lines[chosen]])]
 

@@ -18,7 +18,9 @@ from gpuboost.data.sparse.cuts import find_columns
 from gpuboost.data.sparse.spreading import usual_bins
 from gpuboost.data.table import Table
 
-DENSE_SHARE = 1 / 7  # with more of its cells stored, dense bins take less time and memory
+LEAST_ENTRIES = 16  # for each of its bins, or a column gets no histogram and is scanned
+# What a tree of depth 6 spends on each of these, where a dense cell costs 1.
+_DENSE_BIN, _SUMMED_ENTRY, _SUMMED_BIN, _SCANNED_ENTRY = 120, 7, 225, 40
 _FULL_SHARE = 1 / 8  # a column that lists more of the rows also has a byte for each
 
 
@@ -116,6 +118,14 @@ def is_plain(table: Table, shard: Shard) -> bool:
     return all(shard.peers.gather(table.is_sparse and not table.categorical))
 
 
+def _are_faster_dense(columns: Columns, counts: NDArray[np.int64], n_rows: int) -> bool:
+    """`counts` has each column's stored entries."""
+    bins = columns.n_bins.astype(np.int64) - 2
+    summed, scanned = _SUMMED_ENTRY * counts + _SUMMED_BIN * bins, _SCANNED_ENTRY * counts
+    sparsely = np.where(counts >= LEAST_ENTRIES * bins, summed, scanned).sum()
+    return bool(n_rows * len(columns) + _DENSE_BIN * bins.sum() < sparsely)
+
+
 def cut_and_bin(
     backend: Backend,
     table: Table,
@@ -127,7 +137,7 @@ def cut_and_bin(
     """For a table that `is_plain`. Its bins are sparse if that is faster."""
     blocks = Blocks(table, n_threads)
     columns, crowded = find_columns(blocks, weights, max_bin, shard)
-    n_stored = sum(shard.peers.gather(int(blocks.counts.sum())))
-    if n_stored > DENSE_SHARE * shard.n_all_rows * table.n_features:
+    counts = np.sum(shard.peers.gather(blocks.counts), axis=0)
+    if _are_faster_dense(columns, counts[columns.features], shard.n_all_rows):
         return replace(bin_with(backend, table, columns), crowded=crowded)
     return SparseBins.upload(backend, columns, table.n_rows, Entries.of(blocks, columns), crowded)
