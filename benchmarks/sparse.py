@@ -1,8 +1,9 @@
 """Time and peak memory on sparse matrices, beside XGBoost.
 
-    python -m benchmarks.sparse [--scale 0.1] [--rounds 20] [--only text] [--library gpuboost]
+    python -m benchmarks.sparse [--scale 0.1] [--rounds 20] [--only text] [--device cuda]
 
-Each fit runs in a process of its own, and its peak includes the libraries and the input.
+On a CPU each fit runs in a process of its own, and its peak includes the libraries and the input.
+On a GPU they share one, so there is no peak.
 """
 
 import argparse
@@ -19,8 +20,11 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from benchmarks.libraries import require_device
+
 LIBRARIES = ("gpuboost", "xgboost")
 ROWS = 200_000
+FIGURES = {"Fit, s": ",.2f", "Predict, ms": ",.0f", "Peak, MB": ",.0f"}
 
 
 def _matrix(rng, n_rows, n_columns, columns, values):
@@ -83,17 +87,18 @@ def make(name, n_rows):
     return X, (signal > np.median(signal)).astype(np.float32)
 
 
-def measure(library, folder, rounds, depth):
+def measure(library, X, y, options):
     module = importlib.import_module(library)
-    X, y = sparse.load_npz(folder / "X.npz"), np.load(folder / "y.npy")
-    params = {"objective": "binary:logistic", "max_depth": depth, "device": "cpu", "verbosity": 0}
-    module.train(params, module.DMatrix(X[:50, :50], y[:50]), 1)  # loads what it loads lazily
+    params = {"objective": "binary:logistic", "max_depth": options.depth, "verbosity": 0}
+    params["device"], few = options.device, X[:2000, :2000]
+    module.train(params, module.DMatrix(few, y[:2000]), 1).inplace_predict(few)  # loads, compiles
     start = time.perf_counter()
-    booster = module.train(params, module.DMatrix(X, y), rounds)
+    booster = module.train(params, module.DMatrix(X, y), options.rounds)
     trained = time.perf_counter()
     booster.inplace_predict(X)
-    found = {"fit": trained - start, "predict": time.perf_counter() - trained}
-    return found | {"peak": _peak_bytes()}
+    predicted = time.perf_counter()
+    require_device(library, booster, options.device)
+    return [trained - start, 1e3 * (predicted - trained)]
 
 
 def _peak_bytes():
@@ -103,13 +108,14 @@ def _peak_bytes():
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
-def _in_own_process(library, folder, options):
-    command = [sys.executable, "-m", __spec__.name, "--library", library, "--data", folder]
-    command += ["--rounds", str(options.rounds), "--depth", str(options.depth)]
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-    if done.returncode:  # as when it runs out of memory
-        return dict.fromkeys(("fit", "predict", "peak"), np.nan)
-    return json.loads(done.stdout)
+def _in_own_process(library, X, y, options):
+    with tempfile.TemporaryDirectory() as folder:
+        sparse.save_npz(Path(folder, "X.npz"), X, compressed=False)
+        np.save(Path(folder, "y.npy"), y)
+        command = [sys.executable, "-m", __spec__.name, "--library", library, "--data", folder]
+        command += ["--rounds", str(options.rounds), "--depth", str(options.depth)]
+        done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    return [np.nan] * len(FIGURES) if done.returncode else json.loads(done.stdout)  # out of memory
 
 
 def main(arguments=None):
@@ -117,30 +123,28 @@ def main(arguments=None):
     parser.add_argument("--scale", type=float, default=1, help=f"of {ROWS:,} rows")
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--depth", type=int, default=6)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the shapes' names")
     parser.add_argument("--library", choices=LIBRARIES, help="by default, both")
     parser.add_argument("--data", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args(arguments)
     if options.data:
-        print(json.dumps(measure(options.library, options.data, options.rounds, options.depth)))
+        X, y = sparse.load_npz(options.data / "X.npz"), np.load(options.data / "y.npy")
+        print(json.dumps([*measure(options.library, X, y, options), _peak_bytes() / 1e6]))
         return
-    n_rows, libraries = (
-        int(ROWS * options.scale),
-        [options.library] if options.library else LIBRARIES,
-    )
-    print(
-        f"{n_rows:,} rows, {options.rounds} rounds of depth {options.depth}:", " / ".join(libraries)
-    )
-    print("\n| Columns | Entries | Fit, s | Predict, ms | Peak, MB |\n|---|---|---|---|---|")
+    n_rows = int(ROWS * options.scale)
+    libraries = [options.library] if options.library else LIBRARIES
+    run, n_figures = (_in_own_process, 3) if options.device == "cpu" else (measure, 2)
+    setting = f"{n_rows:,} rows, {options.rounds} rounds of depth {options.depth}"
+    print(f"{setting}, on {options.device}: {' / '.join(libraries)}\n")
+    print("|", " | ".join(["Columns", "Entries", *list(FIGURES)[:n_figures]]), "|")
+    print("|---|--:|" + "--:|" * n_figures)
     for name in (name for name in SHAPES if any(part in name for part in options.only)):
-        with tempfile.TemporaryDirectory() as folder:
-            X, y = make(name, n_rows)
-            sparse.save_npz(Path(folder, "X.npz"), X, compressed=False)
-            np.save(Path(folder, "y.npy"), y)
-            found = [_in_own_process(library, folder, options) for library in libraries]
+        X, y = make(name, n_rows)
+        found = np.transpose([run(library, X, y, options) for library in libraries])
         cells = [
-            " / ".join(f"{each[what] * unit:,.{digits}f}" for each in found)
-            for what, unit, digits in (("fit", 1, 2), ("predict", 1e3, 0), ("peak", 1e-6, 0))
+            " / ".join(format(figure, form) for figure in figures)
+            for figures, form in zip(found, FIGURES.values(), strict=False)
         ]
         print("|", " | ".join([name, f"{X.nnz:,}", *cells]), "|", flush=True)
 
