@@ -1,25 +1,30 @@
 """Fits training into a device's memory. What a layout needs is found by rehearsing its set-up."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
 
 from gpuboost.backend import Backend, abi
 from gpuboost.backend.memory import in_units
 from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.bins import Bins
 from gpuboost.data.labels import padded
-from gpuboost.data.pages import Layout
+from gpuboost.data.pages import IN_MEMORY, Layout
 from gpuboost.data.table import Table
 from gpuboost.forest import ENCODING_COLUMNS
 
 SetUp = Callable[[Backend, Layout], object]  # allocates all that depends on a fit's bins
 
-_ALLOWANCES = [2**power for power in range(30, 11, -1)]  # bytes for the pool, and about for pages
-_MOST_PAGES = 256  # to save memory; each has a fixed cost in every pass
-_BYTES_FOR_A_NODE = 256  # of the allowance, which leaves the store about a quarter of the pool
+# An allowance bounds the pool and a batch of trees. Pages and the store get shares in proportion.
+_ALLOWANCES = [int(2 ** (power / 4)) for power in range(4 * 12, 4 * 30 + 1)]
+_BYTES_FOR_A_BIN = 4  # a smaller pool takes more passes, and smaller pages more work in each
+_BYTES_FOR_A_NODE = 256
+_MOST_PAGES = 256  # to save memory
+
 _BINNING_BYTES = 2**28  # for chunks of raw values
-_FEATURE_BYTES = 2**14  # for its edges while binning
+_COLUMN_BYTES = 2**14  # for its edges while binning
 _CATEGORY_BYTES = 200  # for its lookup and target statistics
 
 
@@ -28,88 +33,81 @@ def crowds(free: float, table: Table, max_bin: int, n_outputs: int, nbytes: int)
     n_cuts, n_encoded = abi.constants()["kBins"] - 2, len(table.categorical)
     n_columns = (table.n_features - n_encoded) * -(-(max_bin - 2) // n_cuts)
     n_columns += n_encoded * (3 + min(n_outputs, ENCODING_COLUMNS))  # digits, then statistics
-    working = _BINNING_BYTES + _FEATURE_BYTES * n_columns
-    working += _CATEGORY_BYTES * n_encoded * table.n_rows
+    n_categories = sum(len(table.levels.get(i, range(table.n_rows))) for i in table.categorical)
+    working = _BINNING_BYTES + _COLUMN_BYTES * n_columns + _CATEGORY_BYTES * n_categories
     return 2 * nbytes * n_columns / table.n_features + working > free
 
 
-@dataclass(frozen=True)
-class Choice:
-    layout: Layout
-    allowance: int  # the most for the pool, and for a batch of trees
-    nbytes: int  # that each fit then needs
-
-
 class Room:
-    """The memory that the fits of one call have. Unless it has a `host`, there is plenty.
+    """The memory of fits that have plenty. Their bins are on their device from the start."""
+
+    def __init__(self, backend: Backend, home: Backend | None = None) -> None:
+        self.backend, self.home = backend, home or backend  # `home` bins the tables
+
+    def arrange(self, set_up: SetUp, bins: Bins, are_own: bool) -> Layout:
+        """Where a fit's bins go. Those that `are_own` were made for this fit alone."""
+        return IN_MEMORY if self.home is self.backend else Layout(self.home)
+
+
+class TightRoom(Room):
+    """The memory of fits that may be short of it. Their bins start on the host.
 
     Args:
-        host: Bins the tables, and keeps their bins.
         free: The bytes that the backend may hand out.
         fixed: How many of those the fits need whatever their layout.
     """
 
     def __init__(
-        self,
-        backend: Backend,
-        host: Backend | None = None,
-        free: float = math.inf,
-        fixed: int = 0,
-        n_fits: int = 1,
-        share_bins: bool = True,
+        self, backend: Backend, host: Backend, free: int, fixed: int, n_fits: int, share_bins: bool
     ) -> None:
-        self.backend, self.home, self._host = backend, host or backend, host
-        self._free, self._fixed, self._n_fits, self._share_bins = free, fixed, n_fits, share_bins
-        self._roomy = Rehearsal(backend)  # which remembers how large a pool it would like
+        super().__init__(backend, host)
+        self._free, self._fixed, self._share = free, fixed, (free - fixed) // n_fits
+        self._n_fits, self._share_bins = n_fits, share_bins
+        self._most_pool, self._most_batch = backend.pool_bytes, backend.batch_bytes
 
     def arrange(self, set_up: SetUp, bins: Bins, are_own: bool) -> Layout:
-        """Chooses the quickest layout that fits, and sizes the backend's pool and batches to it."""
-        if self._free == math.inf:
-            return Layout(self._host)
-        choice = self.choose(set_up, bins, are_own)
-        self._allow(self.backend, choice.allowance)
-        return replace(choice.layout, kept_bytes=self._share() - choice.nbytes)
+        """Also gives the backend the largest allowance that fits."""
+        is_paged = self.needs_pages(set_up, bins, are_own)
+        needs = cache(partial(self._rehearse, set_up, bins, are_own, is_paged))
+        if needs(allowance := _ALLOWANCES[-1]) > self._share:
+            allowance = _ALLOWANCES[bisect_right(_ALLOWANCES, self._share, 1, key=needs) - 1]
+        layout = self._allow(self.backend, bins, is_paged, allowance)
+        return replace(layout, kept_bytes=self._share - needs(allowance))
 
-    def choose(self, set_up: SetUp, bins: Bins, are_own: bool = False) -> Choice:
-        """Raises if nothing fits. Bins that `are_own` were made for this fit alone."""
+    def needs_pages(self, set_up: SetUp, bins: Bins, are_own: bool = False) -> bool:
+        """Raises if even those would not do."""
         least = math.inf
-        for layout, allowance in self._candidates(bins):
-            nbytes = self._rehearse(set_up, layout, allowance, self._share_bins and not are_own)
-            if nbytes <= self._share():
-                return Choice(layout, allowance, nbytes)
-            least = min(least, nbytes)
+        for is_paged in (False, True) if bins.can_be_paged else (False,):
+            least = min(least, self._rehearse(set_up, bins, are_own, is_paged, _ALLOWANCES[0]))
+            if least <= self._share:
+                return is_paged
         raise MemoryError(self._refusal(self._fixed + self._n_fits * least, bins))
 
-    def _share(self) -> int:
-        return int(self._free - self._fixed) // self._n_fits
-
-    def _candidates(self, bins: Bins) -> Iterator[tuple[Layout, int]]:
-        for allowance in _ALLOWANCES:
-            yield Layout(self._host), allowance
-        for allowance in _ALLOWANCES if bins.can_be_paged else ():
-            rows = max(allowance // 4 // len(bins.columns), bins.n_rows // _MOST_PAGES)
-            rows = max(1, min(rows, self.backend.page_bytes // len(bins.columns)))
-            even = -(-bins.n_rows // max(1, -(-bins.n_rows // rows)))
-            yield Layout(self._host, padded(even)), allowance
-
-    def _rehearse(self, set_up: SetUp, layout: Layout, allowance: int, is_shared: bool) -> int:
-        """The mean over the fits, of which only the first pays for bins that they share."""
-        self._allow(stand_in := Rehearsal(self.backend), allowance)
+    def _rehearse(
+        self, set_up: SetUp, bins: Bins, are_own: bool, is_paged: bool, allowance: int
+    ) -> int:
+        """The mean bytes of the fits, of which only the first pays for bins that they share."""
+        layout = self._allow(stand_in := Rehearsal(self.backend), bins, is_paged, allowance)
         set_up(stand_in, layout)
         first = stand_in.held
-        if self._n_fits == 1 or not is_shared:
+        if self._n_fits == 1 or are_own or not self._share_bins:
             return first
         set_up(stand_in, layout)
         return -(-(first + (stand_in.held - first) * (self._n_fits - 1)) // self._n_fits)
 
-    def _allow(self, backend: Backend, allowance: int) -> None:
-        backend.pool_bytes = min(self._roomy.pool_bytes, allowance)
-        backend.batch_bytes = min(self._roomy.batch_bytes, allowance)
+    def _allow(self, backend: Backend, bins: Bins, is_paged: bool, allowance: int) -> Layout:
+        """Sizes the backend's pool, batches and store, and the layout's pages."""
+        backend.pool_bytes = min(self._most_pool, allowance)
+        backend.batch_bytes = min(self._most_batch, allowance)
         backend.store_nodes = min(Backend.store_nodes, allowance // _BYTES_FOR_A_NODE)
+        if not is_paged:
+            return Layout(self.home)
+        page_bytes = max(allowance // _BYTES_FOR_A_BIN, bins.by_column.size // _MOST_PAGES)
+        n_pages = -(-bins.by_column.size // min(page_bytes, self.backend.page_bytes))
+        return Layout(self.home, padded(-(-bins.n_rows // n_pages)))
 
     def _refusal(self, needed: float, bins: Bins) -> str:
-        backend = self.backend
-        if self._free >= backend.limit:
+        if self._free >= self.backend.limit:
             has, first = f"memory_limit leaves {in_units(self._free)}", "Raise memory_limit"
         else:
             has, first = f"it has {in_units(self._free)} free", 'Free some, use device="cpu"'
@@ -119,7 +117,7 @@ class Room:
         elif not bins.can_be_paged:
             even = "as sparse bins can't be paged"
         return (
-            f"Training needs {in_units(needed)} on {backend.device}, {even}, but {has}. "
-            f"Labels, margins and metrics take {in_units(self._fixed)} of that. "
+            f"Training needs at least {in_units(needed)} on {self.backend.device}, {even}, but "
+            f"{has}. Labels, margins and metrics take {in_units(self._fixed)} of that. "
             f"{first}, use fewer rows, evaluation sets or metrics, lower max_depth, or {last}."
         )

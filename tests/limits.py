@@ -6,22 +6,22 @@ from unittest import mock
 
 import pytest
 
+from gpuboost.backend.rehearsal import Rehearsal
+from gpuboost.boosting import Boosting
 from gpuboost.params.values import n_bytes
-from gpuboost.room import Room
 
 
 @contextmanager
 def arrangements():
     """Collects (backend, layout) for each fit that starts inside it."""
-    seen, arrange = [], Room.arrange
+    seen, set_up = [], Boosting.set_up_growth
 
-    def note(room, *arguments, **options):
-        layout = arrange(room, *arguments, **options)
-        if type(room.backend).__name__ != "Rehearsal":
-            seen.append((room.backend, layout))
-        return layout
+    def note(boosting, backend, layout):
+        if not isinstance(backend, Rehearsal):
+            seen.append((backend, layout))
+        return set_up(boosting, backend, layout)
 
-    with mock.patch.object(Room, "arrange", note):
+    with mock.patch.object(Boosting, "set_up_growth", note):
         yield seen
 
 
@@ -29,4 +29,4 @@ def needed(fit, limit=1):
     """The bytes that `fit(memory_limit)` asks for when it is refused."""
     with pytest.raises(MemoryError, match="Training needs") as caught:
         fit(limit)
-    return n_bytes(re.search(r"needs (\S+ \S+)", str(caught.value))[1])
+    return n_bytes(re.search(r"needs at least (\S+ \S+)", str(caught.value))[1])

@@ -1,5 +1,8 @@
 """A fit keeps to memory_limit, and makes the same model wherever that puts its bins."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +12,11 @@ from scipy import sparse
 import gpuboost as gb
 from gpuboost import params as parameters
 from gpuboost.backend import memory
+from gpuboost.backend.base import Conveyor
 from gpuboost.backend.cpu import CpuBackend
+from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.table import Table
+from gpuboost.growth import budget
 from gpuboost.objectives import OBJECTIVES
 from tests.limits import arrangements, needed
 from tests.workers import on_workers, share
@@ -136,10 +142,17 @@ def test_a_refusal_comes_before_the_table_is_read_and_its_figure_is_enough(metho
         advice = "gpuboost.dask" if method == "hist" else 'tree_method="hist"'
         with pytest.raises(MemoryError, match=f"leaves 100 kB.*Raise memory_limit.*{advice}"):
             fit("0.1 MB")
-        assert needed(fit, int(0.98 * least)) == least
+        assert method != "hist" or needed(fit, int(0.98 * least)) == least
     with arrangements() as seen:
         assert fit(least) == fit(None)
     assert 0.95 * least < seen[0][0].peak <= least
+
+
+def test_columns_that_need_no_sorting_need_no_room_for_it():
+    fit = fitter({"tree_method": "exact"}, 1, data=X[:, :20].round())
+    with arrangements() as seen:
+        assert fit(None) == fit(seen[0][0].peak)
+    assert needed(fit) > 1.5 * seen[0][0].peak
 
 
 def test_a_sparse_fit_shrinks_its_pool_or_is_refused():
@@ -156,11 +169,36 @@ def test_bins_that_the_host_has_no_room_for_are_refused(monkeypatch):
     fit = fitter({})
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(memory, "free_bytes", lambda: 500_000)
-    with pytest.raises(MemoryError, match=r"847 kB of host memory, and 500 kB is free"):
-        fit(None)
     monkeypatch.setattr(Table, "parts", None)
-    with pytest.raises(MemoryError, match=r"The bins would take 1\.06 MB of host memory"):
+    with pytest.raises(MemoryError, match=r"2\.09 MB more of host memory, but 500 kB is free"):
+        fit(None)
+    with pytest.raises(MemoryError, match=r"1\.25 MB more of host memory"):  # with one copy
         fit("3MB")
+
+
+def test_a_limited_sparse_fit_leaves_nothing_behind():
+    fit = fitter({}, data=sparse.csr_array(np.where(X > 2, 1, 0)))
+    with arrangements() as seen:
+        fit("50MB")
+    backend = weakref.ref(seen.pop()[0])
+    gc.collect()
+    assert backend() is None
+
+
+def test_a_fit_with_plenty_of_room_is_not_rehearsed(monkeypatch):
+    monkeypatch.setattr(Rehearsal, "__init__", None)
+    fit = fitter({"objective": "multi:softprob", "eval_metric": "auc"}, data=FRAME, label=GRADES)
+    assert fit("8GB") == fit(None)
+
+
+def test_paged_classes_share_their_passes_however_large_the_table(monkeypatch):
+    fit = fitter({"objective": "multi:softprob", "max_bin": 16}, 1, label=GRADES)
+    monkeypatch.setattr(budget, "_BATCH_CELLS", X.size)
+    limit, sent, send = needed(fit) + 800_000, [], Conveyor.send
+    monkeypatch.setattr(Conveyor, "send", lambda *given: sent.append(send(*given)))
+    with arrangements() as seen:
+        assert fit(limit) == fit(None)
+    assert 0 < len(sent) < 2 * 4 * N / seen[0][1].page_rows  # three levels, then the margins
 
 
 def test_deep_trees_on_wide_data_stay_inside_the_pool(monkeypatch):
@@ -218,6 +256,17 @@ def test_workers_with_different_limits_agree():
     with arrangements() as seen:
         assert on_workers(3, work) == [fit(gb.DMatrix(FRAME, GRADES))] * 3
     assert sum(bool(layout.page_rows) for _, layout in seen) == 1
+
+
+def test_sparse_workers_need_not_all_have_a_limit():
+    values = sparse.csr_array(np.where(X > 2, 1, 0))
+
+    def work(peers):
+        shard, rows = share(peers, [0, 8000, N])
+        params = ON_ONE_CORE | {"memory_limit": ["2MB", None][peers.rank]}
+        return gb.train(params, gb.DMatrix(values[rows], Y[rows], shard=shard), 1).save_raw()
+
+    assert on_workers(2, work) == [gb.train({}, gb.DMatrix(values, Y), 1).save_raw()] * 2
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NoReturn, Self
 
@@ -68,6 +69,11 @@ class Backend(ABC):
             )
         self.held += nbytes
         self.peak = max(self.peak, self.held)
+
+    @cached_property
+    def shared(self) -> dict[Any, Any]:
+        """Buffers that fits on the same bins, such as folds, make only once."""
+        return {}
 
     def free_bytes(self) -> float:
         """What the device can still give. The host's own memory sets no bound."""

@@ -28,9 +28,9 @@ def free_bytes() -> int:
 def require_host(nbytes: int, what: str) -> None:
     if nbytes > _ALWAYS_FITS and nbytes > (free := free_bytes()):
         raise MemoryError(
-            f"{what} would take {in_units(nbytes)} of host memory, and {in_units(free)} is free. "
-            "Use fewer rows or features, or share the rows among machines with gpuboost.dask. "
-            "On the CPU, memory_limit keeps bins in one byte a cell, not two."
+            f"{what} needs at least {in_units(nbytes)} more of host memory, but {in_units(free)} "
+            "is free. Use fewer rows or features, or share the rows among machines with "
+            "gpuboost.dask. On the CPU, memory_limit keeps bins in one byte a cell, not two."
         )
 
 

@@ -4,13 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from gpuboost.backend import Backend, Buffer, abi
 from gpuboost.data.bins import Bins, copy_launch, copy_lines
-
-# Fits on the same bins, such as folds, share one copy.
-_uploaded: WeakKeyDictionary[Backend, dict[Buffer, Bins]] = WeakKeyDictionary()
 
 
 def moved(buffer: Buffer, source: Backend, target: Backend) -> Buffer:
@@ -30,7 +26,8 @@ class Layout:
         """The bins, all on the device unless they go by pages."""
         if (host := self.host) is None or self.page_rows:
             return bins
-        if bins.by_column not in (made := _uploaded.setdefault(backend, {})):
+        made: dict[Buffer, Bins] = backend.shared
+        if bins.by_column not in made:
             made[bins.by_column] = bins.copied(lambda buffer: backend.upload(host.view(buffer)))
         return made[bins.by_column]
 

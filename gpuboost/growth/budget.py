@@ -14,7 +14,7 @@ from gpuboost.growth.bundles import Bundles
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.params import DEPTH_LIMIT
 
-_BATCH_ROWS = 2**25  # rows times trees; the row lists take 8 bytes for each
+_BATCH_ROWS = 2**25  # rows at hand times trees; the row lists take 8 bytes for each
 _BATCH_CELLS = 2**31  # keeps one launch short enough for Ctrl-C
 _SMALL_NODES_FROM = 32  # look for small nodes once the mean node is within this factor of one
 
@@ -53,8 +53,9 @@ class Budget:
         tree_bytes: int,
         params: Mapping[str, Any],
         shard: Shard,
-        is_paged: bool,
+        page_rows: int,
     ) -> None:
+        is_paged, stride = page_rows > 0, page_rows or bins.stride
         n_rows, self.is_partial = shard.n_all_rows, is_paged or not shard.is_whole
         self.max_splits: int = min(params["max_leaves"] or n_rows, n_rows) - 1
         depth = max(1, min(params["max_depth"] or DEPTH_LIMIT, self.max_splits))
@@ -73,8 +74,8 @@ class Budget:
         batch_bytes = backend.pool_bytes if is_paged else backend.batch_bytes  # batches take passes
         room = (
             batch_bytes // (tree_pieces * piece_bytes + tree_bytes),
-            _BATCH_ROWS // bins.stride,
-            _BATCH_CELLS // (bins.stride * len(bins.columns)),
+            _BATCH_ROWS // stride,
+            _BATCH_CELLS // (stride * len(bins.columns)),
         )
         own = (
             1 if is_sparse else min(n_trees, *room),

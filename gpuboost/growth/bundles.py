@@ -52,7 +52,7 @@ class Bundles:
 
     def allocate(self, backend: Backend) -> dict[str, Any]:
         """Fits on the same bins, such as folds, share the result."""
-        if backend not in self._bins.layouts:
+        if (key := (Bundles, self._bins.listed["starts"])) not in backend.shared:
             row_starts, cells = self._blank() if isinstance(backend, Rehearsal) else self._by_row()
             from_line = self._at["first_line"].searchsorted(np.arange(self.n_lines + 1))
             arrays = {
@@ -64,9 +64,9 @@ class Bundles:
                 "row_starts": row_starts,
                 "cells": cells,
             }
-            self._bins.layouts[backend] = {name: backend.upload(a) for name, a in arrays.items()}
+            backend.shared[key] = {name: backend.upload(a) for name, a in arrays.items()}
         sizes = {"count": len(self._columns), "n_unbundled": self._n_unbundled}
-        return sizes | self._bins.layouts[backend]
+        return sizes | dict(backend.shared[key])
 
     def _blank(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
         """As large as `_by_row`, which takes long."""

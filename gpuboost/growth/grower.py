@@ -76,7 +76,7 @@ class Grower:
         sorted_columns = np.flatnonzero(columns["has_histogram"] == 0)
         n_slots = min(counts["per_tree"], len(sorted_columns))
         tree_bytes = lists.tree_bytes + sorted_search.tree_bytes(bins, n_slots)
-        budget = Budget(backend, bins, lists, n_trees, tree_bytes, params, shard, is_paged)
+        budget = Budget(backend, bins, lists, n_trees, tree_bytes, params, shard, layout.page_rows)
         self._budget, batch = budget, budget.batch_trees
         self.store = NodeStore(
             backend,

@@ -2,17 +2,13 @@
 
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.backend import Backend, Launch, abi
 from gpuboost.data.bins import Bins
 from gpuboost.data.columns import Columns
-
-# Fits on the same bins, such as folds, share the rows of a fixed list.
-_gathered: WeakKeyDictionary[Backend, dict[Any, Buffer]] = WeakKeyDictionary()
 
 
 def _run_bins(columns: Columns) -> NDArray[np.int32]:
@@ -59,7 +55,7 @@ class ColumnLists:
         if not self._is_per_tree:
             columns.flat[: self._n_columns] = self._columns
         group_bins = self._run_bins[columns].max(axis=1, initial=1, where=columns >= 0)
-        made = {} if self._is_per_tree or not bins else _gathered.setdefault(backend, {})
+        made = {} if self._is_per_tree or not bins else backend.shared
         key = bins, columns.tobytes()
         listed: dict[str, Any] = {
             "run_bins": backend.upload(self._run_bins),

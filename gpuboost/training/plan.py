@@ -90,6 +90,8 @@ class Plan:
             for part in evals.values()
             if custom_metric is not None
         ]
+        self.n_outputs = objective.count_outputs(train.data, chosen)
+        self.n_scores = len(evals) * len(self._metrics) + len(self._custom_metrics)
         self._check_data()
         self.matrices, self.peers = list(self._matched.values()), train.data.shard.peers
         self._has_functions = obj is not None or custom_metric is not None
@@ -100,7 +102,7 @@ class Plan:
 
     def _check_data(self) -> None:
         objective, params, train = self.objective, self.params, self._train
-        n_outputs = objective.count_outputs(train.data, params)
+        n_outputs = self.n_outputs
         if self._earlier is not None:
             continuing.check_outputs(self._earlier, n_outputs)
         objective.check(train.data, params, "y", n_outputs)
@@ -175,8 +177,7 @@ class Plan:
         binned = [Bins.allocate(home, columns, matrix.num_row()) for matrix in self.matrices]
         if self._needs_values:
             binned = [replace(b, values=home.empty(b.by_column.size, "double")) for b in binned]
-        n_outputs = self.objective.count_outputs(self._train.data, self.params)
-        boosting = self._set_up(room, binned, np.zeros(n_outputs))
+        boosting = self._set_up(room, binned, np.zeros(self.n_outputs))
         if self._has_functions and room.backend.device != "cpu":
             room.backend.count(_LENT * sum(each.margins.nbytes for _, each in boosting.walked))
         return boosting

@@ -1,7 +1,7 @@
 """A sparse table's bins, of which only the unusual ones are kept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,6 @@ class SparseBins(Bins):
 
     entries: Entries
     listed: dict[str, Any]  # the other members of the kernels' Entries
-    layouts: dict[Backend, dict[str, Any]] = field(default_factory=dict)  # for fits that share it
 
     @classmethod
     def upload(
@@ -96,7 +95,7 @@ class SparseBins(Bins):
 
     def copied(self, copy: Callable[[Buffer], Buffer]) -> "SparseBins":
         listed = {name: copy(buffer) for name, buffer in self.listed.items()}
-        return replace(self, by_column=copy(self.by_column), listed=listed, layouts={})
+        return replace(self, by_column=copy(self.by_column), listed=listed)
 
     def like(self, backend: Backend, table: Table, n_threads: int) -> "SparseBins":
         """Another table, sparse or not, with the same cuts."""
