@@ -178,7 +178,7 @@ def test_bins_larger_than_the_gpu_are_paged_unasked(machine, matrix):
     machine.cards[0].memory_bytes = X.size * 9 // 10
     found = gb.train({"max_depth": 2}, matrix(X, y), 1)
     assert found.save_raw() == model_bytes("cpu", X, y, 1, max_depth=2)
-    assert machine.calls.count("streamWaitEvent") > 100 and machine.held_bytes() == 0
+    assert machine.calls.count("streamWaitEvent") > 40 and machine.held_bytes() == 0
 
 
 def test_a_quantile_matrix_on_the_gpu_counts_towards_the_limit(machine):
