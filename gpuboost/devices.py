@@ -37,7 +37,7 @@ def open_backend(device: str, n_threads: int = 0, data_device: str = "cpu") -> B
         return CpuBackend(thread_count(n_threads))
     from gpuboost.backend.cuda import CudaBackend
 
-    return CudaBackend(gpu)
+    return CudaBackend(gpu, thread_count(n_threads))
 
 
 def _may_have_gpu() -> bool:

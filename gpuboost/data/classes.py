@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpuboost.backend import arrays
 from gpuboost.backend.peers import ALONE, Peers
 from gpuboost.data import series
-from gpuboost.data.labels import host_numbers, require
+from gpuboost.data.labels import blocks_of, host_numbers, require, require_that
 from gpuboost.data.numbers import as_array
 from gpuboost.params import CLASS_LIMIT
 
@@ -31,17 +31,20 @@ def plain_labels(y: Any) -> NDArray[Any]:
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "S":
         labels = labels.astype(str)
-    if labels.dtype.kind == "f":
-        flat = labels.ravel()
-        require(~np.isnan(flat), flat, "y", "Every row needs a label")
-        rule = "Class labels must be whole numbers (for continuous ones, use GPUBoostRegressor)"
-        require(np.isfinite(flat) & (flat == np.floor(flat)), flat, "y", rule)
-    elif labels.dtype.kind not in "biuU":
+    if labels.dtype.kind not in "biufU":
         prefix = "Complex data not supported. " if labels.dtype.kind == "c" else ""
         raise ValueError(
             f"{prefix}Class labels must be numbers or strings, but are {labels.dtype}."
         )
+    _require_whole(labels)
     return labels
+
+
+def _require_whole(labels: NDArray[Any]) -> None:
+    if labels.dtype.kind == "f":
+        require_that(lambda y: y == y, labels.ravel(), "y", "Every row needs a label")
+        rule = "Class labels must be whole numbers (for continuous ones, use GPUBoostRegressor)"
+        require_that(lambda y: np.isfinite(y) & (y == np.floor(y)), labels.ravel(), "y", rule)
 
 
 def _strings(y: Any) -> tuple[NDArray[np.str_], NDArray[np.intp]] | None:
@@ -66,7 +69,8 @@ def find_classes(y: Any, peers: Peers = ALONE) -> NDArray[Any]:
     if strings := _strings(y):
         levels, places = strings
         y = levels[np.flatnonzero(np.bincount(places))]
-    classes = np.unique(np.concatenate(peers.gather(np.unique(plain_labels(y)))))
+    own = np.unique(np.concatenate([np.unique(block) for block in blocks_of(plain_labels(y))]))
+    classes = np.unique(np.concatenate(peers.gather(own)))
     if len(classes) > CLASS_LIMIT:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {CLASS_LIMIT:,}. "
@@ -84,10 +88,12 @@ def encode_classes(y: Any, classes: NDArray[Any]) -> NDArray[np.int16]:
         if (classes[by_level] == levels)[places].all():
             return by_level.astype(np.int16)[places]
     labels = plain_labels(y)
-    places = labels == classes[1] if len(classes) == 2 else classes[:-1].searchsorted(labels)
-    codes: NDArray[np.int16] = places.astype(np.int16)
-    good = (classes[codes] == labels).ravel()
-    require(good, labels.ravel(), "y", "Labels must be classes of the training data")
+    rule = "Labels must be classes of the training data"
+    if len(classes) == 2:
+        require_that(lambda y: (y == classes[0]) | (y == classes[1]), labels.ravel(), "y", rule)
+        return np.asarray(labels == classes[1], np.int16)
+    codes: NDArray[np.int16] = classes[:-1].searchsorted(labels).astype(np.int16)
+    require((classes[codes] == labels).ravel(), labels.ravel(), "y", rule)
     return codes
 
 

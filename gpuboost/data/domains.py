@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.data.labels import Labelled, require
+from gpuboost.data.labels import Labelled, Test, require, require_that
 from gpuboost.params import CLASS_LIMIT
 
 Domain = Callable[[Labelled, str, str], None]
@@ -20,10 +20,10 @@ def present(data: Labelled, name: str, who: str) -> None:
     data.require_columns(name, who, CLASS_LIMIT)
 
 
-def _where(test: Callable[[NDArray[np.float64]], NDArray[np.bool_]], wanted: str) -> Domain:
+def _where(test: Test, wanted: str) -> Domain:
     def check(data: Labelled, name: str, who: str) -> None:
         present(data, name, who)
-        require(test(data.y), data.y, name, f"{who} needs {wanted}")
+        require_that(test, data.y, name, f"{who} needs {wanted}")
 
     return check
 

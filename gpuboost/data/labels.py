@@ -1,6 +1,8 @@
 """What a model is fitted to and scored against: checked, and padded as the kernels read it."""
 
+import math
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +16,9 @@ from gpuboost.data.shard import Shard
 from gpuboost.params import CLASS_LIMIT, LARGEST
 
 WEIGHT_RANGE = (1e-20, 1e20)  # of the largest weight
+_BLOCK_VALUES = 2**16
+
+Test = Callable[[NDArray[Any]], NDArray[np.bool_]]
 
 
 def padded(n_rows: int) -> int:
@@ -43,6 +48,18 @@ def require(good: NDArray[np.bool_], values: NDArray[Any], name: str, rule: str)
         raise ValueError(f"{rule}, but {name}[{where}] is {value} ({count:,} in all).")
 
 
+def blocks_of(values: NDArray[Any]) -> list[NDArray[Any]]:
+    """Runs of rows so short that NumPy's work on one stays in cache."""
+    step = max(1, _BLOCK_VALUES // max(1, math.prod(values.shape[1:])))
+    return [values[first : first + step] for first in range(0, max(1, len(values)), step)]
+
+
+def require_that(test: Test, values: NDArray[Any], name: str, rule: str) -> None:
+    """As `require(test(values), ...)`, for a test that takes each row by itself."""
+    if not all(test(block).all() for block in blocks_of(values)):
+        require(test(values), values, name, rule)
+
+
 def host_numbers(values: Any, name: str) -> NDArray[Any]:
     """A single column comes back 1-D."""
     array = arrays.to_host(as_numbers(values, name))
@@ -63,9 +80,9 @@ def per_row(values: Any, n_rows: int, name: str, most_columns: int = 1) -> NDArr
 
 def read_labels(values: Any, n_rows: int, name: str = "y") -> NDArray[np.float64]:
     result = pad(per_row(values, n_rows, name, CLASS_LIMIT))
-    good = (result >= -LARGEST) & (result <= LARGEST)
     what = "Labels" if name == "y" else name
-    require(good.T, result.T, name, f"{what} must be finite and at most {LARGEST:g} in size")
+    rule = f"{what} must be finite and at most {LARGEST:g} in size"
+    require_that(lambda y: np.abs(y) <= LARGEST, result.T, name, rule)
     return result
 
 
