@@ -18,10 +18,11 @@ from gpuboost.forest import ENCODING_COLUMNS
 SetUp = Callable[[Backend, Layout], object]  # allocates all that depends on a fit's bins
 
 # An allowance bounds the pool and a batch of trees. Pages and the store get shares in proportion.
-_ALLOWANCES = [int(2 ** (power / 4)) for power in range(4 * 12, 4 * 30 + 1)]
+_ALLOWANCES = [int(2 ** (power / 4)) for power in range(4 * 12, 4 * 35 + 1)]
 _BYTES_FOR_A_BIN = 4  # a smaller pool takes more passes, and smaller pages more work in each
 _BYTES_FOR_A_NODE = 256
 _MOST_PAGES = 256  # to save memory
+_PAGED_POOL = 1 / 8  # of the room, if that is more than usual, as each pass takes every page
 
 _BINNING_BYTES = 2**28  # for chunks of raw values
 _COLUMN_BYTES = 2**14  # for its edges while binning
@@ -97,7 +98,8 @@ class TightRoom(Room):
 
     def _allow(self, backend: Backend, bins: Bins, is_paged: bool, allowance: int) -> Layout:
         """Sizes the backend's pool, batches and store, and the layout's pages."""
-        backend.pool_bytes = min(self._most_pool, allowance)
+        most_pool = max(self._most_pool, int(is_paged * _PAGED_POOL * self._share))
+        backend.pool_bytes = min(most_pool, allowance)
         backend.batch_bytes = min(self._most_batch, allowance)
         backend.store_nodes = min(Backend.store_nodes, allowance // _BYTES_FOR_A_NODE)
         if not is_paged:

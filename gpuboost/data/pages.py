@@ -1,6 +1,6 @@
 """Brings bins from the host to a device: all at once, or again and again in pages of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -35,7 +35,7 @@ class Layout:
 IN_MEMORY = Layout()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Page:
     rows: range
     bins: dict[str, Any]  # the kernels' struct
@@ -52,6 +52,7 @@ class Pager:
         self._conveyor = backend.conveyor(self._page_bytes)
         self._n_to_keep = layout.kept_bytes // self._page_bytes
         self._pages: dict[Bins, list[Page]] = {}
+        self._fills: dict[tuple[Buffer, Buffer], Callable[[int], None]] = {}
 
     def pages(self, bins: Bins) -> list[Page]:
         if bins not in self._pages:
@@ -88,7 +89,9 @@ class Pager:
         self._conveyor.send(slot, partial(self._fill, bins, first))
 
     def _fill(self, bins: Bins, first: int, target: Buffer) -> None:
-        size, steps = min(self.page_rows, bins.stride - first), (bins.stride, self.page_rows)
         source = bins.by_column[first:]
-        copy = copy_lines(self._host, source, target, size, len(bins.columns), steps)
-        self._host.run(copy)
+        if (source, target) not in self._fills:
+            size, steps = min(self.page_rows, bins.stride - first), (bins.stride, self.page_rows)
+            copy = copy_lines(self._host, source, target, size, len(bins.columns), steps)
+            self._fills[source, target] = self._host.record([copy])
+        self._fills[source, target](1)

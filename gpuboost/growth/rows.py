@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from gpuboost.backend import Backend, Buffer, Launch, Step, abi
 from gpuboost.data.bins import Bins, on_some_rows
@@ -85,12 +85,21 @@ def _rows_at_hand(state: State) -> int:
     return int(state["n_trees"] * state["bins"]["n_rows"])
 
 
+class _Seat(NamedTuple):
+    """What all of a page's turns in one batch of trees have in common."""
+
+    state: State
+    ranges: Buffer
+    gather: Launch
+
+
 class Paged(Resident):
     """The bins are on the host, and each pass takes every page in turn: see pages.cu."""
 
     def __init__(self, backend: Backend, bins: Bins, lists: ColumnLists, layout: Layout) -> None:
         super().__init__(backend, bins, lists)
         self._pager = Pager(backend, layout, len(bins.columns))
+        self._whole: State | None = None  # of the batch whose seats are remembered
 
     def allocate(self, batch: int, branches: int) -> dict[str, Any]:
         backend, bins, pager = self._backend, self._bins, self._pager
@@ -116,16 +125,23 @@ class Paged(Resident):
         clear = self._backend.launch("clear_histograms", pieces, **this_pass)
         return clear, partial(self._take_turns, state, depth, index)
 
-    def _take_turns(self, state: State, depth: int, index: int) -> None:
-        if index < count_passes(self._backend, state):
-            for page in self._pager.visit(self._bins):
-                self._backend.run(*self._turn(page, state, depth, index))
+    def _take_turns(self, whole: State, depth: int, index: int) -> None:
+        if index >= count_passes(self._backend, whole):
+            return
+        if whole is not self._whole:
+            self._whole, self._seat = whole, cache(partial(self._seat_of, whole))
+        for page in self._pager.visit(self._bins):
+            self._backend.run(*self._turn(self._seat(page), depth, index))
 
-    def _turn(self, page: Page, whole: State, depth: int, index: int) -> Iterator[Launch]:
-        backend, first = self._backend, page.rows.start
+    def _seat_of(self, whole: State, page: Page) -> _Seat:
+        first = page.rows.start
         own = {"bins": page.bins, "gh": whole["gh"][first:], "rows": self._row_lists[first]}
         state = abi.Packed("Grower", whole | own)
-        turn = {"s": state, "level": depth, "ranges": self._ranges[first]}
+        return _Seat(state, self._ranges[first], self._gather(state))
+
+    def _turn(self, seat: _Seat, depth: int, index: int) -> Iterator[Launch]:
+        backend, state = self._backend, seat.state
+        turn = {"s": state, "level": depth, "ranges": seat.ranges}
         if index == 0:
             yield backend.launch("turn_to_forks", 1, **turn)
             if depth:
@@ -133,7 +149,7 @@ class Paged(Resident):
             else:
                 yield backend.launch_on_rows("list_rows", _rows_at_hand(state), s=state)
         yield backend.launch("turn_to_jobs", 1, **turn, **{"pass": index})
-        yield self._gather(state)
+        yield seat.gather
         yield self._build(state, depth, index)
 
     def add_forest(self, bins: Bins, margins: Buffer, **trees: Any) -> Iterable[Step]:
