@@ -12,7 +12,7 @@ from gpuboost.backend import Backend, arrays
 from gpuboost.custom import custom_metric
 from gpuboost.data.frames import is_iterator
 from gpuboost.data.schema import Schema, check_names
-from gpuboost.data.streams import are_paths
+from gpuboost.data.streams import read_or_stream
 from gpuboost.data.table import Table, read_like
 from gpuboost.devices import open_backend
 from gpuboost.files import write_atomically
@@ -178,12 +178,11 @@ class Booster(Notes, Inspection):
         return explanation if plain else explanation.for_shap()
 
     def _read(self, data: Any, base_margin: Any, by_name: bool) -> tuple[Table, Any]:
-        if is_iterator(data) or are_paths(data):
-            columns = self.model.feature_names if by_name and are_paths(data) else None
-            data = DMatrix(data, missing=self.model.missing, feature_names=columns)
+        if is_iterator(data):
+            data = DMatrix(data, missing=self.model.missing)
         if isinstance(data, DMatrix):
             data, base_margin = data.table, data.base_margin if base_margin is None else base_margin
-        return read_like(data, self.model.missing, self._schema(by_name)), base_margin
+        return read_or_stream(data, self.model.missing, self._schema(by_name)), base_margin
 
     def _contributions(self, predictor: Predictor, table: Table, pairs: bool, base: Any) -> Any:
         with self._open(table, predictor.explainer.tours.steps_per_row) as backend:

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpuboost as gb
-from gpuboost.data import arrow
+from gpuboost.data import arrow, parquet
 from tests.batches import orders
+from tests.commands import succeed
 from tests.models import assert_same_model, fit
 from tests.reference.compare import assert_equal
 
@@ -62,13 +63,64 @@ def test_the_model_is_that_of_the_frame(source):
     assert_equal(booster.predict(SOURCES[source]()), booster.predict(X))
 
 
-def test_folders_add_columns_as_in_pandas():
-    pq.write_to_dataset(TABLE, "hive", ["w", "city"], basename_template="{i}.parquet")
-    frame = pq.read_table("hive")
-    expected = fit(frame.drop_columns("y"), frame["y"])
-    assert_same_model(fit("hive", "y"), expected)
-    chosen = fit("hive", "y", weight="w", feature_names=["city"])
-    assert_same_model(chosen, fit(frame.select(["city"]), frame["y"], weight=frame["w"]))
+@pytest.mark.parametrize("path", ["hive", "hive/**/*.parquet"])
+def test_folders_add_columns_as_on_the_command_line(path):
+    frame = X[200:].assign(y=Y[200:], w=WEIGHT[200:], code=[f"0{each}" for each in WEIGHT[200:]])
+    frame["month"] = frame["day"].dt.to_period("M").dt.start_time.dt.date
+    frame = frame[["shop", "day", "price", "y", "w", "code", "month", "city"]]
+    frame = frame.sort_values(["w", "month", "city"], ignore_index=True)
+    pq.write_to_dataset(pa.table(frame), "hive", list(frame)[4:], use_threads=False)
+    assert_same_model(booster := fit(path, "y"), fit(frame.drop(columns="y"), frame["y"]))
+    succeed("train 'hive/**/*.parquet' -t y -o model.json -n 5 --holdout 0")
+    assert_equal(gb.Booster(model_file="model.json").predict(path), booster.predict(frame))
+    chosen = fit(path, "y", weight="w", feature_names=frame.columns[-1:])
+    assert_same_model(chosen, fit(frame[["city"]], frame["y"], weight=frame["w"]))
+
+
+def test_a_column_that_is_in_the_files_and_in_their_folders():
+    for w in (1, 2, 3):
+        os.makedirs(f"hive/w={w}")
+        pq.write_table(TABLE.filter(w == WEIGHT), f"hive/w={w}/0.parquet")
+    rows = WEIGHT.argsort(kind="stable")
+    expected = fit(X.iloc[rows], Y[rows], weight=WEIGHT[rows])
+    assert_same_model(fit("hive", "y", weight="w"), expected)
+
+
+def test_a_wide_file_is_read_a_few_columns_at_a_time(monkeypatch):
+    monkeypatch.setattr(parquet, "_MOST_COLUMNS", 5)
+    monkeypatch.setattr(parquet, "_TURN_COLUMNS", 4)
+    assert_same_model(fit("all.parquet", "y", weight="w"), fit(X, Y, weight=WEIGHT))
+
+
+def test_a_stream_whose_dictionaries_outgrow_their_indices_together():
+    small = pa.dictionary(pa.int8(), pa.string())
+    parts = [TABLE[start : start + 100] for start in range(0, 900, 100)]
+    parts = [each.set_column(1, "shop", each["shop"].cast(small)) for each in parts]
+    reader = pa.concat_tables(parts).to_reader()
+    assert_same_model(fit(reader, "y", weight="w"), fit(X, Y, weight=WEIGHT))
+
+
+def test_estimators_take_files():
+    X.to_parquet("features.parquet")
+    models = [gb.GPUBoostRegressor(n_estimators=3) for _ in range(2)]
+    models[0].fit("features.parquet", Y, eval_set=[("all.parquet", Y)], verbose=False)
+    models[1].fit(X, Y, eval_set=[(X.copy(), Y)], verbose=False)
+    assert models[0].evals_result() == models[1].evals_result()
+    assert_equal(models[0].predict("all.parquet"), models[1].predict(X))
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (TABLE.drop_columns("shop"), "every batch must have the column 'shop'"),
+        (TABLE.drop_columns("y"), "Unknown column 'y'"),
+        (TABLE.set_column(3, "price", TABLE["shop"]), "'price' holds categories"),
+    ],
+)
+def test_the_file_that_differs_is_named(other, message):
+    pq.write_table(other, "other.parquet")
+    with pytest.raises(ValueError, match=f"other.parquet: .*{message}"):
+        gb.DMatrix("*.parquet", label="y")
 
 
 def test_chosen_columns_several_labels_and_queries():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow import dataset
 from scipy import sparse
 
 import gpuboost as gb
@@ -61,6 +62,20 @@ def test_names_types_margins_and_missing():
     assert_same_model(fit(Listed(flat), None, missing=-1), expected)
 
 
+def test_the_first_names_settle_the_order_of_columns():
+    X, y = numbers()
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    batches = cut([300, 600], data=frame, label=y)
+    batches[0]["data"], batches[2]["data"] = X[:300], frame[600:].iloc[:, ::-1]
+    assert_same_model(fit(Listed(batches), None), fit(frame, y))
+    frame, y = orders()
+    batches = cut([300], data=frame, label=y)
+    batches[1]["data"] = frame[300:].iloc[:, ::-1]
+    assert_same_model(fit(Listed(batches), None, feature_types=list("ccqq")), fit(frame, y))
+    with pytest.raises(ValueError, match="other feature_types than its batches"):
+        gb.DMatrix(Listed([ROWS | {"feature_types": ["q", "q"]}]), feature_types=["c", "q"])
+
+
 def test_bounds():
     X, y = numbers()
     bounds = {"label_lower_bound": np.exp(y), "label_upper_bound": np.where(y > 0, np.inf, 2)}
@@ -69,13 +84,16 @@ def test_bounds():
     assert_same_model(fit(batches, None, params), fit(X, None, params, **bounds))
 
 
-@pytest.mark.parametrize("way", ["qid", "text", "weights by query", "group"])
+@pytest.mark.parametrize("way", ["qid", "text", "long", "weights by query", "group"])
 def test_a_query_may_span_batches(way):
     X, y = numbers()
     y, qid, params = (y > 0).astype(int), np.arange(len(X)) // 30, {"objective": "rank:ndcg"}
     ids = np.array([f"q{each}" for each in qid], object) if way == "text" else qid
     ends = [60, 90] if way == "group" else [45, 50, 400]
     batches = cut(ends, data=X, label=y, qid=ids, weight=qid + 1)
+    if way == "long":  # as pandas would type hashes
+        for each, dtype in zip(batches, ["i8", "u8", "i8", "u8"], strict=True):
+            each["qid"] = (each["qid"] + 2**62).astype(dtype)
     for each in batches if way in ("weights by query", "group") else ():
         each["weight"], sizes = np.unique(each["weight"], return_counts=True)
         if way == "group":
@@ -240,9 +258,9 @@ ROWS = {"data": pd.DataFrame({"a": [1, 2], "b": [3, 4]}), "label": [0, 1]}
         ({"weight": [1, 1]}, "every batch must have weight"),
         ({"labels": [1, 1]}, "Did you mean 'label'"),
         ({"feature_types": ["c", "q"]}, "feature_types of the first"),
-        ({"data": np.ones((2, 3))}, "at row 2 has 3 columns, but the first has 2"),
-        ({"data": {"a": [1, 2], "c": [3, 4]}}, "at row 2 lacks .*'b'"),
-        ({"data": {"a": [1, 2], "b": ["x", "y"]}}, "'b' holds categories .* but numbers before"),
+        ({"data": np.ones((2, 3))}, "row 2.*has 3 columns, but the first has 2"),
+        ({"data": {"a": [1, 2], "c": [3, 4]}}, "row 2.*must have the column 'b'"),
+        ({"data": {"a": [1, 2], "b": ["x", "y"]}}, "'b' holds categories, but .* numbers"),
     ],
 )
 def test_batches_that_disagree(second, message):
@@ -260,6 +278,22 @@ def test_a_broken_protocol_loses_no_batch_silently(n_calls, result):
 
     with pytest.raises(ValueError, match=f"Broken.next called input_data {n_calls} time"):
         gb.DMatrix(Broken([]))
+
+
+@pytest.mark.parametrize("failing_pass", [1, 2, 3])
+def test_an_iterator_s_own_error_passes_through_and_loses_nothing(failing_pass):
+    class Failing(Listed):
+        def next(self, input_data):
+            if (self.n_passes, self.place) == (failing_pass, 1):
+                raise error
+            return super().next(input_data)
+
+    (X, y), error = numbers(), ValueError("The server is away.")
+    batches = Failing(cut([300], data=X, label=y))
+    with pytest.raises(ValueError, match="away") as caught:
+        fit(batches, None)
+    assert caught.value is error
+    assert_same_model(fit(batches, None), fit(X, y))
 
 
 def test_labels_come_with_the_batches_or_beside_them():
@@ -280,6 +314,8 @@ def test_no_rows():
 def test_batches_go_only_into_a_matrix():
     with pytest.raises(TypeError, match="go into a DMatrix"):
         fit(*numbers()).inplace_predict(Listed([ROWS]))
+    with pytest.raises(TypeError, match="not a Scanner"):
+        gb.DMatrix(dataset.dataset(pa.table(ROWS["data"])).scanner())
     with pytest.raises(TypeError, match="come from a DataIter"):
         gb.DMatrix(each for each in [ROWS["data"]])
 

@@ -41,7 +41,7 @@ def streamed(
     for table in first_pass:
         survey.add(table)
     stream = survey.stream(lambda: (table.source for table in tables()))
-    return Table(stream, missing, names, types)
+    return Table(stream, missing, survey.names if names is None else names, types)
 
 
 def _tables(
@@ -59,13 +59,17 @@ def _tables(
             continue
         table = as_table(batch)
         schema = schema or replace(table.schema, times=None, is_idle=bool)
-        what = f"The batch that starts at row {n_rows:,}"
+        schema = replace(schema, names=schema.names or table.names)
+        if table.names and schema.names and table.names != schema.names:
+            for name in sorted({*table.names} ^ {*schema.names}):
+                raise ValueError(f"Either every batch must have the column {name!r}, or none.")
         if table.n_features != schema.n_features:
             raise ValueError(
-                f"{what} has {table.n_features:,} columns, but the first has {schema.n_features:,}."
+                f"A batch has {table.n_features:,} columns, but the first has "
+                f"{schema.n_features:,}."
             )
         require_size(n_rows := n_rows + table.n_rows, table.n_features)
-        yield table.matched(schema, what)
+        yield table.matched(schema, "A batch")
     if schema is None:
         if not blank:
             raise ValueError("X gave no batches, so it has neither rows nor columns.")
@@ -75,7 +79,9 @@ def _tables(
 def has_rows(batch: Any) -> bool:
     if isinstance(batch, Table):
         return batch.n_rows > 0
-    return bool(batch) if isinstance(batch, list) else getattr(batch, "shape", ())[:1] != (0,)
+    if isinstance(batch, list | tuple):
+        return bool(batch)
+    return getattr(batch, "shape", ())[:1] != (0,)
 
 
 def _stack(tables: Iterable[Table]) -> Any:
@@ -96,13 +102,14 @@ class _Survey:
 
     def __init__(self, first: Table) -> None:
         self._n_rows, self._is_filled = 0, np.zeros(first.n_features, bool)
-        self._missing = first.missing
+        self._missing, self.names = first.missing, first.names
         self._kinds: dict[int, str] = {}  # of the features that aren't plain numbers
         self._levels: dict[int, dict[Category | None, None]] = {}
         self._array = None if first.array is None else Dense(first.array).take(slice(0)).array
         self.add(first)
 
     def add(self, table: Table) -> None:
+        self.names = self.names or table.names
         kinds = dict.fromkeys(table.levels, "categories") | table.times
         for feature in sorted(kinds.keys() | self._kinds.keys()):
             if kinds.get(feature) != self._kinds.get(feature):
@@ -125,8 +132,8 @@ class _Survey:
         if self._is_filled[feature]:
             now, then = map(plural, (kind, self._kinds.get(feature)))
             raise ValueError(
-                f"{table.describe(feature)} holds {now} in the batch that starts at row "
-                f"{self._n_rows:,}, but {then} before that. Give it one type in every batch."
+                f"{table.describe(feature)} holds {now}, but in earlier rows it holds {then}. "
+                "Give it one type in every batch."
             )
         self._kinds.pop(feature, None)
         if kind is not None:

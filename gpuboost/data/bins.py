@@ -195,12 +195,12 @@ class Binner:
                 **self._lookups,
             )
 
-    def fill(self, first: int = 0) -> list[int]:
-        """Bins the table from row `first` on. Returns the watched features with a new value."""
+    def fill(self) -> list[int]:
+        """Bins the whole table. Returns the watched features that had a new value."""
         width = row_cells(self._table, self._bins.columns)
         rows_each = max(LEAST_CHUNK_ROWS, CHUNK_CELLS // width)
         for first_row, chunk in self.chunks(rows_each):
-            self._backend.run(*self.launches(chunk, first + first_row))
+            self._backend.run(*self.launches(chunk, first_row))
         self._backend.wait()
         if self._spreader or (strays := self._arguments["strays"]) is None:
             return []
@@ -208,11 +208,8 @@ class Binner:
 
 
 def _fill(backend: Backend, bins: Bins, table: Table, cuts: Sequence[FeatureCuts] = ()) -> set[int]:
-    strayed: set[int] = set()
-    for first, part in table.parts():
-        with backend.scratch():
-            strayed.update(Binner(backend, bins, part, cuts).fill(first))
-    return strayed
+    with backend.scratch():
+        return set(Binner(backend, bins, table, cuts).fill())
 
 
 def require_dense_room(table: Table) -> None:

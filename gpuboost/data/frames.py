@@ -86,6 +86,11 @@ def _open_array(values: Any) -> Opened:
     array = as_array(values, "X")
     if fields := array.dtype.names:
         return _open_columns({name: values[name] for name in fields})
+    if array.dtype == object and not array.shape and values is not None:
+        raise TypeError(
+            f"X must be a table, not a {type(values).__name__}. For batches, give a DMatrix a "
+            "DataIter, Parquet files, or an Arrow stream such as a scanner's to_reader()."
+        )
     _require_two_axes(array.shape)
     if array.dtype.kind in "biufc":
         return Dense(as_numbers(array, "X")), None

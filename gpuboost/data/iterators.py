@@ -3,7 +3,6 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +11,10 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import arrays
 from gpuboost.data.batches import has_rows, streamed
+from gpuboost.data.frames import open_table
 from gpuboost.data.labels import host_numbers, per_row
 from gpuboost.data.row_info import FLOAT_FIELDS
+from gpuboost.data.schema import check_types
 from gpuboost.data.sources import Frame, Sparse
 from gpuboost.data.table import Table
 from gpuboost.params import CLASS_LIMIT, foreign, unknown
@@ -21,7 +22,7 @@ from gpuboost.params import CLASS_LIMIT, foreign, unknown
 ROW_FIELDS = (*FLOAT_FIELDS, "group", "qid")
 _ARGUMENTS = ("data", *ROW_FIELDS, "feature_names", "feature_types", "feature_weights")
 
-Arguments = dict[str, Any]  # those of `input_data` that aren't None
+Arguments = dict[str, Any]  # those of `input_data` that aren't None, and a Parquet batch's "file"
 Pass = Callable[[], Iterable[Arguments]]
 
 
@@ -84,7 +85,12 @@ def read_batches(
 ) -> tuple[Table, dict[str, Any]]:
     """The streamed table, and `fields` joined by the batches' labels, weights and so on."""
     passes = _Passes(new_pass, missing, types)
-    table = streamed(passes, missing, names)
+    try:
+        table = streamed(passes, missing, names)
+    except ValueError as error:
+        if passes.where is None:
+            raise
+        raise ValueError(f"In {passes.where}: {error}") from None
     for name in passes.fields:
         if fields.get(name) is not None:
             raise ValueError(f"{name} is given both to the matrix and with its batches.")
@@ -102,7 +108,9 @@ class _Passes:
 
     def __post_init__(self) -> None:
         self.fields: dict[str, list[NDArray[Any]]] = {}
+        self.where: str | None = None  # the batch in hand; None while the source is at work
         self._checksums: list[dict[str, Any]] | None = None
+        self._named_types: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Any]:
         expected, found, first_row = self._checksums, list[dict[str, Any]](), 0
@@ -110,27 +118,36 @@ class _Passes:
             if not has_rows(batch["data"]):
                 yield batch["data"]
                 continue
-            with _naming(where := f"batch {number} (from row {first_row:,})"):
-                table, fields = self._read(batch)
-                found.append(_checksums(table, fields))
-                if expected is None:
-                    self._keep(table, fields, found[0])
-            if expected is not None:
-                if len(found) > len(expected):
-                    raise _changed(f"there are now more than {first_row:,} rows")
+            self.where = batch.get("file") or f"batch {number} (from row {first_row:,})"
+            table = self._table(batch)
+            fields = _read_fields(batch, table.n_rows)
+            found.append(_checksums(table, fields))
+            if expected is None:
+                self._keep(table, fields, found[0])
+            elif len(found) > len(expected):
+                raise _changed(f"there are now more than {first_row:,} rows")
+            else:
                 before, now = expected[len(found) - 1], found[-1]
                 for name in (name for name in before | now if before.get(name) != now.get(name)):
-                    raise _changed(f"{where} differs in its {name}")
+                    raise _changed(f"{self.where} differs in its {name}")
             yield table
-            first_row += table.n_rows
+            self.where, first_row = None, first_row + table.n_rows
         if expected is not None and len(found) < len(expected):
             raise _changed(f"they now end after {first_row:,} rows")
         self._checksums = found
 
-    def _read(self, batch: Arguments) -> tuple[Table, dict[str, NDArray[Any]]]:
-        types = batch.get("feature_types", self.types)
-        table = Table(batch["data"], self.missing, batch.get("feature_names"), types)
-        return table, _read_fields(batch, table.n_rows)
+    def _table(self, batch: Arguments) -> Table:
+        """The matrix's own feature_types go by the first batch's order of columns."""
+        source, names = open_table(batch["data"])
+        names, types = batch.get("feature_names", names), self.types
+        if self._named_types and names is not None:
+            types = [self._named_types.get(str(name), "q") for name in names]
+        table = Table(source, self.missing, names, batch.get("feature_types", types))
+        if types is not None and table.given_types != check_types(types, table.n_features):
+            raise ValueError("The matrix is given other feature_types than its batches.")
+        if self.types is not None and table.names and not self._named_types:
+            self._named_types = dict(zip(table.names, table.given_types or (), strict=True))
+        return table
 
     def _keep(self, table: Table, fields: dict[str, NDArray[Any]], first: dict[str, Any]) -> None:
         for name in (fields.keys() ^ first.keys()) & {*ROW_FIELDS}:
@@ -139,14 +156,6 @@ class _Passes:
             raise ValueError("Every batch must have the feature_types of the first.")
         for name, values in fields.items():
             self.fields.setdefault(name, []).append(values.copy())
-
-
-@contextmanager
-def _naming(where: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"In {where}: {error}") from None
 
 
 def _changed(how: str) -> ValueError:
@@ -182,11 +191,14 @@ def _joined(name: str, parts: list[NDArray[Any]]) -> NDArray[Any]:
         raise ValueError(
             f"{name} has {min(widths)} column(s) in one batch, and {max(widths)} in another."
         )
-    return np.concatenate(parts)
+    is_mixed = name == "qid" and len({part.dtype.kind for part in parts}) > 1
+    return np.concatenate(parts, dtype=object if is_mixed else None)  # floats would merge long ids
 
 
-def _categorical(table: Table) -> list[int] | None:
-    return table.categorical if table.given_types else None
+def _categorical(table: Table) -> set[int | str] | None:
+    """By name if possible, as batches may order their columns differently."""
+    marked = table.categorical
+    return {table.names[i] if table.names else i for i in marked} if table.given_types else None
 
 
 def _checksums(table: Table, fields: Mapping[str, NDArray[Any]]) -> dict[str, Any]:

@@ -23,8 +23,7 @@ class Spool:
     def put(self, table: Any) -> Ticket:
         offset = self._file.seek(0, os.SEEK_END)
         try:
-            with pa.ipc.new_stream(self._file, table.schema) as writer:
-                writer.write_table(table)
+            _write(table, self._file)
             self._file.flush()
         except OSError as error:
             raise OSError(
@@ -34,5 +33,19 @@ class Spool:
         return Ticket(offset, self._file.tell() - offset)
 
     def get(self, ticket: Ticket) -> Any:
-        content = os.pread(self._file.fileno(), ticket.size, ticket.offset)
-        return pa.ipc.open_stream(content).read_all()
+        return _read(os.pread(self._file.fileno(), ticket.size, ticket.offset))
+
+
+def copied(table: Any) -> Any:
+    """In memory of its own. Unlike a concatenation, it leaves each chunk its own dictionary."""
+    _write(table, content := pa.BufferOutputStream())
+    return _read(content.getvalue())
+
+
+def _write(table: Any, file: Any) -> None:
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _read(content: Any) -> Any:
+    return pa.ipc.open_stream(content).read_all()

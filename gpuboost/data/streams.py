@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from gpuboost.data.frames import is_iterator
 from gpuboost.data.iterators import pass_over, read_batches
-from gpuboost.data.table import Table
+from gpuboost.data.schema import Schema
+from gpuboost.data.table import Table, read_like
 
 _SUFFIXES = (".parquet", ".parq", ".pq", ".*", "")
 
@@ -56,11 +56,16 @@ def read_stream(
 
     roles = arrow.roles_in(fields)
     if are_paths(data):
-        for name in {*chain(*roles.values())}.intersection(names or ()):
-            raise ValueError(f"Column {name!r} is both a feature and a label, weight or the like.")
-        columns = names and list(dict.fromkeys(chain(names, *roles.values())))
-        tables = arrow.from_parquet(data, columns)
+        names = None if names is None else list(map(str, names))
+        new_pass = arrow.from_parquet(data, names, roles)
     else:
-        tables = arrow.from_stream(data)
+        new_pass = arrow.from_stream(data, roles)
     others = {name: each for name, each in fields.items() if name not in roles}
-    return read_batches(arrow.with_roles(tables, roles), missing, names, types, others)
+    return read_batches(new_pass, missing, names, types, others)
+
+
+def read_or_stream(data: Any, missing: float | None, schema: Schema, what: str = "X") -> Table:
+    """As `read_like`, but `data` may be Parquet files, of which only the features are read."""
+    if are_paths(data):
+        data, _ = read_stream(data, missing, schema.names, None, {})
+    return read_like(data, missing, schema, what)

@@ -16,7 +16,8 @@ from gpuboost.callback import TrainingCallback
 from gpuboost.classification import Classified
 from gpuboost.custom.calling import Function
 from gpuboost.data.schema import Schema
-from gpuboost.data.table import Table, read_like
+from gpuboost.data.streams import read_or_stream
+from gpuboost.data.table import Table
 from gpuboost.estimators.functions import ObjectiveAdapter
 from gpuboost.estimators.held_out import (
     Arguments,
@@ -196,7 +197,7 @@ class Estimator(Settings):
 
     def _matrix_like(self, schema: Schema, given: Arguments, what: str) -> Borrowed:
         """Columns are matched first, since `feature_types` goes by the training data's order."""
-        table = read_like(given["data"], self.missing, schema, what)
+        table = read_or_stream(given["data"], self.missing, schema, what)
         return Borrowed(table, **{name: each for name, each in given.items() if name != "data"})
 
     def _adopt(self, booster: Booster, scores: dict[str, Any], are_strings: bool = True) -> None:
@@ -205,7 +206,7 @@ class Estimator(Settings):
         self._place_booster()
 
     def _read(self, X: Any, by_name: bool) -> Table:
-        return read_like(X, self.missing, self.get_booster()._schema(by_name))
+        return read_or_stream(X, self.missing, self.get_booster()._schema(by_name))
 
     def _predict(self, X: Any, validate_features: bool = True, **options: Any) -> Any:
         table = self._read(X, validate_features)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpuboost.cli.reading import sql
-from gpuboost.data import arrow
+from gpuboost.data import parquet
 from gpuboost.data.frames import is_row_label
 
 
@@ -58,12 +58,12 @@ class Parquet:
         """Arrow's reader takes half the time and memory of DuckDB's."""
         schema = pa.schema({name: self.plain_type(name) for name in names})
         with self._reopening() as file:
-            for batch in file.iter_batches(n_rows, columns=names):
+            for batch in parquet.batches(file, names, n_rows):
                 yield pa.record_batch(batch.select(names).columns, schema=schema)
 
     @contextmanager
     def _reopening(self) -> Iterator[Any]:
-        with arrow.opening(os.path.abspath(self.path)) as file:
+        with parquet.opening(os.path.abspath(self.path)) as file:
             self._require_unchanged()
             yield file
             self._require_unchanged()

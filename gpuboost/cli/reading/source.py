@@ -7,9 +7,7 @@ import functools
 import glob
 import itertools
 import os
-import urllib.parse
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -24,6 +22,7 @@ from gpuboost.cli.reading.parquet import Parquet
 from gpuboost.cli.reading.parsing import Parser
 from gpuboost.cli.reading.stored import Shelf, Stored, in_turns
 from gpuboost.data import arrow
+from gpuboost.data.parquet import folder_columns
 from gpuboost.inspection.words import counted
 
 HELD_CELLS = 2**26  # a table of no more is read into memory, which is quicker
@@ -37,7 +36,9 @@ class Source:
     def __init__(self, path: str, how: Options, expected: Collection[str] = ()) -> None:
         """`expected` holds names that must be among the columns."""
         self.paths = find_files(path)
-        self._files = [(_open(each, how, expected), _folders(each, path)) for each in self.paths]
+        self._files = [
+            (_open(each, how, expected), folder_columns(each, path)) for each in self.paths
+        ]
         found = (name for file, folders in self._files for name in (*file.names, *folders))
         self.names = [name for name in dict.fromkeys(found) if name is not None]
         self.notes = list(dict.fromkeys(note for file, _ in self._files for note in file.notes))
@@ -161,14 +162,6 @@ def _open(path: str, how: Options, expected: Collection[str]) -> Delimited | Par
     with open(path, "rb") as file:
         is_parquet = file.read(5) == b"PAR1\x15" or path.lower().endswith(".parquet")
     return Parquet(path) if is_parquet else Delimited(path, how, expected)
-
-
-def _folders(path: str, pattern: str) -> dict[str, str | None]:
-    """The columns in folder names like year=2024, where a wildcard stands for those."""
-    fixed = PurePath(os.path.expanduser(pattern)).parts
-    folders = (part for part in PurePath(path).parent.parts if "=" in part and part not in fixed)
-    pairs = (map(urllib.parse.unquote, folder.split("=", 1)) for folder in folders)
-    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
 def _scan(

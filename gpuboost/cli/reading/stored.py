@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuboost.cli.reading.kinds import Kind, kind_of
 from gpuboost.cli.reading.parquet import Parquet
-from gpuboost.data import arrow, series
+from gpuboost.data import parquet, series
 from gpuboost.data.frames import Unread
 from gpuboost.data.sources import Frame, Stream
 from gpuboost.data.spool import Spool, Ticket
@@ -118,7 +118,7 @@ class Stored:
         shelved = {name: self.shelf.pieces(name) for name in names if name in self.shelf}
         plain = [name for name in names if name not in shelved]
         batches = (each for file in self.files for each in file.plain_batches(plain, step))
-        parts: Iterator[Any] = arrow.regrouped(batches, step) if plain else repeat(None)
+        parts: Iterator[Any] = parquet.regrouped(batches, step) if plain else repeat(None)
         for start, part in zip(range(0, self.n_stored, step), parts, strict=bool(plain)):
             own = [next(shelved[n]) if n in shelved else self.unmarked(part[n]) for n in names]
             table = pa.table(own, names)
