@@ -121,10 +121,10 @@ def _of_workers(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
 
 
 def _of_sparse(backend: Backend, X: NDArray[Any], y: NDArray[Any], weights: Any) -> Evidence:
-    """Columns of many values are scanned, and the others get histograms."""
+    """Short columns of many values are scanned, and the others get histograms."""
     from scipy import sparse
 
-    rare = np.where(abs(X) < 1.5, 0, X)
+    rare = np.where(abs(X) < 1.7, 0, X)
     values = np.column_stack([rare, np.sign(rare), X[:, 3].round(1)])
     matrix = DMatrix(sparse.csr_array(values), y, weight=weights)
     yield from _fit(backend, "sparse", matrix, max_depth=4)

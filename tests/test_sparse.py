@@ -7,6 +7,8 @@ import pytest
 from scipy import sparse
 
 import gpuboost as gb
+from gpuboost.backend.cpu import CpuBackend
+from gpuboost.data.sparse.bins import SparseBins
 from tests.models import assert_same_model, fit
 from tests.reference.compare import assert_close, assert_equal
 
@@ -27,6 +29,16 @@ def test_every_layout(layout, family):
     for matrix in (gb.DMatrix, gb.QuantileDMatrix):
         assert_same_model(gb.train({}, matrix(data, y), 5), expected)
     assert_equal(expected.predict(data), expected.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("share", "are_ones", "stays_sparse"),
+    [(0.01, False, True), (0.05, False, False), (0.05, True, True), (0.2, True, False)],
+)
+def test_the_form_of_the_bins_follows_their_cost(share, are_ones, stays_sparse):
+    drawn = np.random.default_rng(0).random((40_000, 5))
+    X = sparse.csr_array((drawn < share) * (1 if are_ones else drawn))
+    assert isinstance(gb.DMatrix(X).own_bins(CpuBackend(1), 256, 1), SparseBins) == stays_sparse
 
 
 def test_samples_weights_slices_and_exact_search():

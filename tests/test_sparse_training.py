@@ -10,7 +10,7 @@ from scipy import sparse
 import gpuboost as gb
 from gpuboost.backend.cpu import CpuBackend, load_build
 from gpuboost.data import cuts
-from gpuboost.data.sparse.bins import SparseBins
+from gpuboost.growth import bundles
 from tests import lockstep
 from tests.lockstep.fits import squeezed
 from tests.lockstep.memory import ExactBackend
@@ -31,6 +31,12 @@ SETTINGS = {
     "partners": {"interaction_constraints": [list(range(0, N_FEATURES, 2)), [1, 3]]},
     "classes": {"objective": "multi:softprob", "num_class": 3, "max_depth": 4},
 }
+
+
+@pytest.fixture(autouse=True)
+def always_sparse(monkeypatch):
+    """Dense bins would suit some of these small cases better, and then they would prove nothing."""
+    monkeypatch.setattr("gpuboost.data.sparse.bins._are_faster_dense", lambda *_: False)
 
 
 @cache
@@ -62,13 +68,6 @@ def expected(name):
     return results(np.asarray, SETTINGS[name])
 
 
-def test_the_form_of_the_bins_follows_the_density():
-    X, _ = table()
-    for values, is_sparse in ((X, True), (X[:, :10], False)):
-        bins = gb.DMatrix(sparse.csr_array(values)).own_bins(CpuBackend(1), 256, 1)
-        assert isinstance(bins, SparseBins) == is_sparse
-
-
 @pytest.mark.parametrize("name", SETTINGS)
 def test_every_setting(name):
     for backend in (CpuBackend(2), ExactBackend(3, load_build("baseline"))):
@@ -85,6 +84,19 @@ def test_cuda_blocks(name, blocks):
 def test_the_smallest_pool(new_backend, name):
     backend = squeezed(new_backend(), 1, 1)
     assert results(sparse.csr_array, SETTINGS[name], backend) == expected(name)
+
+
+@pytest.mark.parametrize("pool_bytes", [1 << 19, 1 << 28])
+def test_long_columns_keep_their_histograms_as_on_a_gpu(monkeypatch, pool_bytes):
+    monkeypatch.setattr(bundles, "_longest_scan", lambda *_: 300)
+    for name, backend in (("deep", CpuBackend(2)), ("plain", lockstep.backend())):
+        backend = squeezed(backend, pool_bytes, 1)
+        assert results(sparse.csr_array, SETTINGS[name], backend) == expected(name)
+
+
+def test_constraints_under_a_memory_limit():
+    limited = SETTINGS["partners"] | {"memory_limit": "20MB"}
+    assert results(sparse.csr_array, limited) == expected("partners")
 
 
 @pytest.mark.parametrize("missing", [0, 1])

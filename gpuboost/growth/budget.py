@@ -59,7 +59,8 @@ class Budget:
         n_rows, self.is_partial = shard.n_all_rows, is_paged or not shard.is_whole
         self.max_splits: int = min(params["max_leaves"] or n_rows, n_rows) - 1
         depth = max(1, min(params["max_depth"] or DEPTH_LIMIT, self.max_splits))
-        self._is_sparse = is_sparse = isinstance(lists, Bundles)
+        is_sparse = isinstance(lists, Bundles)
+        self._has_one_pass = isinstance(lists, Bundles) and not lists.has_long_columns  # or scans
         allows_small = not (self.is_partial or is_sparse)
         self.levels = [_level(i, n_rows, self.max_splits, allows_small) for i in range(depth)]
         splits = sum(level.branches for level in self.levels)  # with those that max_leaves cuts
@@ -97,5 +98,4 @@ class Budget:
         level = self.levels[depth]
         always_subtracts = n_trees * self._pieces_through(depth) <= self.pool_pieces
         most = n_trees * self._n_groups * (level.built if always_subtracts else level.built_alone)
-        scans_instead = self._is_sparse and not self.is_partial  # of taking a second pass
-        return min(most, self.pool_pieces) if scans_instead else most
+        return min(most, self.pool_pieces) if self._has_one_pass else most

@@ -12,22 +12,34 @@ from gpuboost.data.columns import starts_of
 from gpuboost.data.sparse.bins import LEAST_ENTRIES, SparseBins
 
 _PIECE_LINES, _MOST_PIECES = 64, 64  # of one histogram
+_LONGEST_GPU_SCAN = 512
+
+
+def _longest_scan(backend: Backend, peers: Peers) -> float:
+    """A column with more entries has histograms at every level.
+
+    Workers can sum only those. And a column is scanned by one thread, for which all of a GPU waits.
+    """
+    if peers.size > 1:
+        return 0
+    return np.inf if backend.device == "cpu" else _LONGEST_GPU_SCAN
 
 
 class Bundles:
-    """Workers can only sum histograms, so there every column with entries is in a bundle."""
+    """As `ColumnLists`, for sparse bins."""
 
     tree_bytes = 0
 
-    def __init__(self, bins: SparseBins, peers: Peers) -> None:
+    def __init__(self, backend: Backend, bins: SparseBins, peers: Peers) -> None:
         self._bins, entries, group = bins, bins.entries, abi.constants()["kGroup"]
         counts = np.diff(entries.starts)
         has_missing = counts > 0
         has_missing[has_missing] = entries.bins[entries.starts[:-1][has_missing]] == 0
         counts, has_missing = np.sum(peers.gather(counts), 0), np.any(peers.gather(has_missing), 0)
         lines = bins.columns.n_bins - 1 - (entries.usual > 0)
-        least = np.maximum(1, LEAST_ENTRIES * lines * (peers.size == 1))
-        chosen = np.flatnonzero(counts >= least)
+        is_long = counts > _longest_scan(backend, peers)
+        self.has_long_columns = bool(is_long.any())
+        chosen = np.flatnonzero(is_long | (counts >= np.maximum(1, LEAST_ENTRIES * lines)))
         chosen = chosen[np.lexsort([-counts[chosen], -lines[chosen]])]
 
         def most(values: NDArray[Any]) -> NDArray[Any]:
@@ -37,6 +49,7 @@ class Bundles:
         found["has_missing"] = most(has_missing)
         found["n_lines"] = most(lines) + found["has_missing"]
         found["most_branches"] = most(counts) // found["n_lines"]
+        found["most_branches"][most(is_long)] = abi.constants()["kEveryLevel"]
         order = np.argsort(-found["most_branches"], kind="stable")
         self._at = np.append(found[order], np.zeros(1, found.dtype))
         self._at["first_line"] = starts_of(found["n_lines"][order])

@@ -66,7 +66,7 @@ class Grower:
         is_paged, stride = layout.page_rows > 0, layout.page_rows or bins.stride
         lists: ColumnLists | Bundles
         if isinstance(bins, SparseBins):
-            lists = Bundles(bins, shard.peers)
+            lists = Bundles(backend, bins, shard.peers)
             self._rows: Resident | SparseRows = SparseRows(backend, bins, lists)
         else:
             lists = ColumnLists(bins, columns["has_histogram"] > 0, counts, stride)

@@ -13,6 +13,7 @@ from gpuboost import params as parameters
 from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
 from gpuboost.data.bins import Bins, likely_columns
+from gpuboost.data.columns import Columns
 from gpuboost.data.labels import Labelled
 from gpuboost.data.pages import moved
 from gpuboost.data.schema import Schema
@@ -172,8 +173,10 @@ class Plan:
     def rehearse(self, room: Room) -> Boosting:
         """Sets the fit up on backends that only count, without reading a table."""
         home, table = room.home, self.matrices[0].table
-        n_features = 1 if self.may_be_sparse else table.n_features  # its entries are to come
-        columns = likely_columns(n_features, table.categorical, self.max_bin)
+        if self.may_be_sparse:  # its entries are to come
+            columns = Columns({table.n_features - 1: np.empty(0)})
+        else:
+            columns = likely_columns(table.n_features, table.categorical, self.max_bin)
         binned = [Bins.allocate(home, columns, matrix.num_row()) for matrix in self.matrices]
         if self._needs_values:
             binned = [replace(b, values=home.empty(b.by_column.size, "double")) for b in binned]

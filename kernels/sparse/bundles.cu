@@ -8,15 +8,15 @@ __device__ inline int lines_in_use(const Bundles& bundles, const Frontier* front
 }
 
 // After plan_level: finds the level's nodes, and decides which bundles are still worth their histograms.
-// None is if the level would take several passes. Only histograms can be summed over workers. One block.
+// If the level would take several passes, those are just the ones that are never scanned. One block.
 KERNEL(plan_entries, 256, Grower s, int level, Bundles bundles, Frontier* frontier, int* branch_of) {
   const Counters counters = *s.counters;
   const int root = s.roots[0].node, first = level ? frontier->end : root;
   const int offered = level ? frontier->n_bundles : bundles.count;
   const bool fits = (i64)counters.n_jobs * s.listed.n_groups <= s.pool_pieces;
+  const int least = fits ? counters.n_branches : kEveryLevel;
   int kept = 0;
-  for (int i = threadIdx.x; i < offered; i += blockDim.x)
-    kept += s.is_partial || (fits && bundles.at[i].most_branches >= counters.n_branches);
+  for (int i = threadIdx.x; i < offered; i += blockDim.x) kept += bundles.at[i].most_branches >= least;
   for (int i = threadIdx.x; i < counters.n_nodes - first; i += blockDim.x) branch_of[i] = -1;
   kept = block_sum(kept);
   for (int i = threadIdx.x; i < counters.n_branches; i += blockDim.x) {

@@ -32,6 +32,8 @@ struct Cell {
   i64 g, h;
 };
 
+constexpr int kEveryLevel = 2147483647;  // the most_branches of a bundle that is never scanned
+
 // kGroup columns with about as many bins, side by side in a histogram. It has a line of cells for the
 // missing values if any are stored, and then one for each other bin but the usual one.
 struct Bundle {

@@ -11,7 +11,7 @@ from gpuboost.data.columns import Columns
 from gpuboost.data.numbers import as_floats
 from gpuboost.data.table import Table
 
-_CELLS_PER_ROW = 64  # to fill so many takes about as long as other kernels spend on a row
+_CELLS_PER_BLOCK = 2**13
 
 
 def usual_bins(columns: Columns, table: Table) -> NDArray[np.uint8]:
@@ -50,9 +50,9 @@ class Spreader:
             "is_double": values.itemsize == 8,
         }
         target = {"bins": bins, "first_row": first_row}
-        work = len(rows) * self._usual.size // _CELLS_PER_ROW
-        yield backend.launch_on_rows(
-            "fill_usual_bins", work, n_rows=len(rows), usual=self._usual, **target
+        blocks = min(self._usual.size, len(rows) * self._usual.size // _CELLS_PER_BLOCK)
+        yield backend.launch(
+            "fill_usual_bins", blocks, n_rows=len(rows), usual=self._usual, **target
         )
         yield backend.launch_on_rows(
             "bin_entries", len(values), table=table, **target, **self._arguments
