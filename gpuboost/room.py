@@ -121,5 +121,6 @@ class TightRoom(Room):
         return (
             f"Training needs at least {in_units(needed)} on {self.backend.device}, {even}, but "
             f"{has}. Labels, margins and metrics take {in_units(self._fixed)} of that. "
-            f"{first}, use fewer rows, evaluation sets or metrics, lower max_depth, or {last}."
+            f"{first}, use fewer rows, evaluation sets or metrics, lower max_depth, or {last}. "
+            "A fit that only just fits is slow."
         )

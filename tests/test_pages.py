@@ -119,7 +119,7 @@ def test_categories_and_continuing(params, label):
 
 def test_every_limit_is_kept_and_more_room_is_used():
     params = {"objective": "multi:softprob", "max_depth": 5, "max_bin": 16}
-    fit = fitter(params, label=GRADES)
+    fit = fitter(params, 1, label=GRADES)
     with arrangements() as seen:
         expected, least = fit(None), needed(fit)
         limits = np.geomspace(least, 1.1 * seen[0][0].peak, 12).astype(int)
@@ -216,11 +216,12 @@ def test_deep_trees_on_wide_data_stay_inside_the_pool(monkeypatch):
 
 
 def test_a_quantile_matrix_and_an_estimator_pass_the_limit_on():
-    expected = gb.train({"max_depth": 3}, gb.DMatrix(X, Y), 2).save_raw()
+    params = ON_ONE_CORE | {"max_depth": 3}
+    expected = gb.train(params, gb.DMatrix(X, Y), 2).save_raw()
     with arrangements() as seen:
         data = gb.QuantileDMatrix(X, Y, memory_limit="1.8MB")
-        assert gb.train({"max_depth": 3}, data, 2).save_raw() == expected
-        model = gb.GPUBoostRegressor(n_estimators=2, max_depth=3, memory_limit="1.8MB").fit(X, Y)
+        assert gb.train(params, data, 2).save_raw() == expected
+        model = gb.GPUBoostRegressor(n_estimators=2, memory_limit="1.8MB", **params).fit(X, Y)
         gb.train({"memory_limit": "1GB"}, data, 1)
     assert model.get_booster().save_raw() == expected
     assert [bool(layout.page_rows) for _, layout in seen] == [True, True, False]

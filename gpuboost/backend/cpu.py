@@ -90,7 +90,7 @@ class CpuBackend(Backend):
         return Buffer(address + -address % _CACHE_LINE, size, dtype)
 
     def zeros(self, size: int, kind: str) -> Buffer:
-        require_host(size * abi.dtype(kind).itemsize, "The next buffer")
+        require_host(size * abi.dtype(kind).itemsize, "This table")
         return super().zeros(size, kind)
 
     def clear(self, buffer: Buffer) -> None:
