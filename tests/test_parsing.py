@@ -13,7 +13,7 @@ import pytest
 import gpuboost as gb
 from gpuboost import formats
 from gpuboost.cli import reading
-from gpuboost.cli.reading import Kind, Options, Source
+from gpuboost.cli.reading import Kind, Options, Source, times
 from tests.data_files import lines, read, stream, write
 
 
@@ -240,3 +240,13 @@ def test_a_model_without_names_is_refused():
     model = replace(model_of(fit(np.eye(2), [0, 1])), feature_names=None)
     with pytest.raises(ValueError, match="no feature names"):
         reading.kinds_of_model(model)
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "-03:30"])
+def test_plain_timestamps_are_read_as_among_other_dates(zone):
+    texts = ["1969-12-31T23:59:59.5", "2024-02-29 00:00:00", "9000-01-01 12:30:01.123456"]
+    texts = [None, *(each + zone for each in texts)]
+    alone, among = (times.dates(pa.array(each), None) for each in (texts, [*texts, "1 May 2020"]))
+    for order, instants in alone.items():
+        assert instants.null_count == 1
+        assert instants.equals(among[order][:-1])

@@ -1,6 +1,7 @@
 """Dates and durations from text."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import duckdb
@@ -8,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuboost.cli.reading import sql
-from gpuboost.cli.reading.cells import matches, only
+from gpuboost.cli.reading.cells import every, matches, only
 
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|[A-Za-z]{3,9} \d\d?,? \d{4}"
 )
+_INSTANT = r"[1-9]\d{3}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?"
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _CLEAR = ["%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
 _ORDERS = {  # the column that each order applies to, and its formats
@@ -31,6 +33,8 @@ _DURATION = (
 def dates(values: Any, date_format: str | None) -> dict[str, Any]:
     """The values under each order of day, month and year, with null for those that fit none."""
     orders = _ORDERS if date_format is None else {date_format: ("written", [date_format])}
+    if date_format is None and (instants := _plain_iso(values)) is not None:
+        return dict.fromkeys(orders, instants)
     shaped = only(values, matches(values, rf"({_DAY})(,?[ T]\d.*)?"))
     if date_format is None and shaped.null_count == len(values):
         return dict.fromkeys(orders, pa.nulls(len(values), pa.timestamp("us")))
@@ -63,6 +67,15 @@ def dates(values: Any, date_format: str | None) -> dict[str, Any]:
             f"--date-format must use strptime's codes, like %d/%m/%Y, but is {date_format!r}."
         ) from None
     return dict(zip(orders, parsed, strict=True))
+
+
+def _plain_iso(values: Any) -> Any:
+    """The quick way, for timestamps as programs write them, where every row may have its own."""
+    for ending, zone in (("", None), (r"(Z|[+-]\d\d:\d\d)", "UTC")):
+        if every(matches(values, _INSTANT + ending)):
+            with suppress(pa.ArrowInvalid):
+                return values.cast(pa.timestamp("us", zone)).cast(pa.timestamp("us"))
+    return None
 
 
 def spelled_like(value: str, order: str) -> str:
