@@ -44,16 +44,15 @@ class Entries:
 def _bin(block: Block, columns: Columns, usual: NDArray[np.uint8]) -> tuple[NDArray[Any], ...]:
     """How many entries each of the block's columns has, and their rows and bins."""
     first, end = columns.feature_starts[[block.first, block.first + len(block.counts)]]
-    rows, values, counts = block.rows, block.values, block.counts
-    if end - first > len(counts):  # each of a feature's columns has all its entries
-        features = columns.features[first:end] - block.first
-        starts, counts = starts_of(counts)[features], counts[features]
-        places = np.arange(counts.sum()) + (starts - starts_of(counts)[:-1]).repeat(counts)
-        rows, values = rows[places], values[places]
-    own = np.arange(end - first).repeat(counts)
-    bins = columns.bins_of(first + own, values)
-    keys = ((own << 8 | bins) << 32 | rows)[bins != usual[first:end].repeat(counts)]
-    keys.sort()
+    if end - first > len(block.counts):  # each of a feature's columns has all its entries
+        block = block.repeated(columns.features[first:end] - block.first)
+    own, values, starts = block.runs()
+    bins, lengths = columns.bins_of(first + own, values), np.diff(starts)
+    keys = ((own << 8 | bins) << 32).repeat(lengths) | block.rows
+    if (is_usual := bins == usual[first:end][own]).any():
+        keys = keys[~is_usual.repeat(lengths)]
+    if len(own) > np.count_nonzero(block.counts):  # or they are in order
+        keys.sort()
     counts = np.diff(keys.searchsorted(np.arange(end - first + 1) << 40))
     return counts, keys.astype(np.int32), (keys >> 32).astype(np.uint8)
 

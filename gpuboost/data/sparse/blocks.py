@@ -17,11 +17,39 @@ _BLOCK_ENTRIES = 2**16  # which stay in cache. A feature counts as one, so they 
 T = TypeVar("T")
 
 
+class Runs(NamedTuple):
+    """Stretches of a feature's entries that have one value. A column of ones is a single run."""
+
+    features: NDArray[np.intp]  # counted from the block's first
+    values: NDArray[Any]
+    starts: NDArray[np.intp]  # and the end of the last
+
+
 class Block(NamedTuple):
     first: int  # feature
     counts: NDArray[np.integer]  # of each feature's entries
     rows: NDArray[np.integer]
     values: NDArray[Any]  # floats
+
+    def runs(self) -> Runs:
+        bounds, is_start = starts_of(self.counts), np.append(differ(self.values), True)
+        is_start[bounds] = True
+        starts = np.flatnonzero(is_start)
+        features = np.arange(len(self.counts)).repeat(np.diff(starts.searchsorted(bounds)))
+        return Runs(features, self.values[starts[:-1]], starts)
+
+    def repeated(self, features: NDArray[np.integer]) -> "Block":
+        """With the entries of these features, counted from the first, in place of each one's."""
+        starts, counts = starts_of(self.counts)[features], self.counts[features]
+        places = np.arange(counts.sum()) + (starts - starts_of(counts)[:-1]).repeat(counts)
+        return Block(self.first, counts, self.rows[places], self.values[places])
+
+
+def differ(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether each is other than the one before."""
+    found = np.ones(len(values), bool)
+    np.not_equal(values[:-1], values[1:], out=found[1:])
+    return found
 
 
 class Blocks:

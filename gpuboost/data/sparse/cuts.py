@@ -10,7 +10,7 @@ from gpuboost.data import rounding
 from gpuboost.data.columns import Columns, Thresholds, starts_of
 from gpuboost.data.cuts import Sample, cut_feature, quantile_gaps, sample_size
 from gpuboost.data.shard import Shard
-from gpuboost.data.sparse.blocks import Block, Blocks, bounds_of
+from gpuboost.data.sparse.blocks import Block, Blocks, Runs, bounds_of, differ
 
 
 class _Counts(NamedTuple):
@@ -28,17 +28,11 @@ class _Counts(NamedTuple):
         order = self.values.argsort()
         order = order[self.features[order].argsort(kind="stable")]
         features, values, weights = self.take(order)
-        firsts = np.flatnonzero(_differ(features) | _differ(values))
+        firsts = np.flatnonzero(differ(features) | differ(values))
         return _Counts(features[firsts], values[firsts], np.add.reduceat(weights, firsts))
 
     def sizes(self, n_features: int) -> NDArray[np.intp]:
         return np.bincount(self.features, minlength=n_features)
-
-
-def _differ(values: NDArray[Any]) -> NDArray[np.bool_]:
-    found = np.ones(len(values), bool)
-    np.not_equal(values[:-1], values[1:], out=found[1:])
-    return found
 
 
 def _joined(*parts: _Counts) -> _Counts:
@@ -103,12 +97,12 @@ class _Cutter:
             own = own.distinct()
             return own if peers.size == 1 else _joined(*peers.gather(own)).distinct()
 
-        n_features = len(block.counts)
-        counts = self._count(block, self._sampled, self._totals[0])
+        n_features, runs = len(block.counts), block.runs()
+        counts = self._count(block, runs, self._sampled, self._totals[0])
         counts = together(counts.take(np.flatnonzero(counts.weights)))
         sizes = counts.sizes(n_features)
         if self._is_partial and (has_few := sizes < self._max_bin).any():
-            every = self._count(block, self._all, self._totals[1])
+            every = self._count(block, runs, self._all, self._totals[1])
             every = together(every if has_few.all() else every.take(has_few[every.features]))
             if (is_missed := every.sizes(n_features) > sizes).any():
                 anew = every.take(is_missed[every.features] & (every.weights > 0))
@@ -116,12 +110,17 @@ class _Cutter:
                 counts = counts.take(counts.features.argsort(kind="stable"))
         return _cut(counts, n_features, self._max_bin)
 
-    def _count(self, block: Block, row_weights: NDArray[np.int64], total: int) -> _Counts:
+    def _count(
+        self, block: Block, runs: Runs, row_weights: NDArray[np.int64], total: int
+    ) -> _Counts:
         """Of every row that has a value, even with no weight. The absent ones come as one."""
-        numbers = np.arange(len(block.counts), dtype=np.uint16)
-        counts = _Counts(numbers.repeat(block.counts), block.values, row_weights[block.rows])
+        running = starts_of(row_weights.take(block.rows))
+        counts = _Counts(
+            runs.features.astype(np.uint16), runs.values, np.diff(running[runs.starts])
+        )
         if self._absent == 0:
-            stored = np.diff(starts_of(counts.weights)[starts_of(block.counts)])
+            numbers = np.arange(len(block.counts), dtype=np.uint16)
+            stored = np.diff(running[starts_of(block.counts)])
             zeros = _Counts(numbers, np.zeros(len(numbers), block.values.dtype), total - stored)
             counts = _joined(counts, zeros.take(block.counts < len(row_weights)))
         is_missing = np.isnan(counts.values)
