@@ -176,7 +176,8 @@ class Table:
         source = self.source
         if not isinstance(source, Sparse) or source.absent_is_missing or self.missing == 0:
             return frozenset()
-        stored = np.bincount(source.by_row.indices, minlength=self.n_features)
+        stored = np.zeros(self.n_features, np.int64)
+        np.add.at(stored, source.by_row.indices, 1)  # where bincount would copy the indices
         return frozenset(np.flatnonzero(stored < self.n_rows).tolist())
 
     def is_empty(self, feature: int) -> bool:

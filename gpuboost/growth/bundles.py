@@ -10,6 +10,7 @@ from gpuboost.backend.peers import Peers
 from gpuboost.backend.rehearsal import Rehearsal
 from gpuboost.data.columns import starts_of
 from gpuboost.data.sparse.bins import LEAST_ENTRIES, SparseBins
+from gpuboost.data.sparse.blocks import BLOCK_ENTRIES
 
 _PIECE_LINES, _MOST_PIECES = 64, 64  # of one histogram
 _LONGEST_GPU_SCAN = 512
@@ -95,13 +96,16 @@ class Bundles:
         shape = self._bins.n_rows, len(entries.usual)
         listed = sparse.csc_array((entries.bins, entries.rows, _narrow(entries.starts)), shape)
         listed = listed[:, columns]
-        counts, bins = np.diff(listed.indptr), listed.data
-        usual = np.where(entries.usual[columns], entries.usual[columns], 255).repeat(counts)
-        lines = bins - (bins > usual) - (1 - at["has_missing"]).astype(np.uint8).repeat(counts)
-        listed.data = (at["first_line"] * np.int64(group) + places).astype(np.uint32).repeat(counts)
-        listed.data += lines * np.uint32(group)
-        by_row = listed.tocsr()
-        return by_row.indptr.astype(np.int64), by_row.data
+        counts, lines = np.diff(listed.indptr), listed.data
+        lines -= lines > np.where(entries.usual, entries.usual, 255)[columns].repeat(counts)
+        lines -= (1 - at["has_missing"]).astype(np.uint8).repeat(counts)
+        listed = listed.tocsr()
+        first_cells = (at["first_line"] * np.int64(group) + places).astype(np.uint32)
+        cells = listed.indices.astype(np.int32, copy=False).view(np.uint32)
+        for start in range(0, len(cells), BLOCK_ENTRIES):  # in place of each entry's column
+            own = slice(start, start + BLOCK_ENTRIES)
+            cells[own] = first_cells.take(cells[own]) + listed.data[own].astype(np.uint32) * group
+        return listed.indptr.astype(np.int64), cells
 
 
 def _narrow(starts: NDArray[np.int64]) -> NDArray[np.integer]:

@@ -12,7 +12,7 @@ from gpuboost.data.columns import starts_of
 from gpuboost.data.numbers import as_floats
 from gpuboost.data.table import Table
 
-_BLOCK_ENTRIES = 2**16  # which stay in cache. A feature counts as one, so they number in 16 bits.
+BLOCK_ENTRIES = 2**16  # which stay in cache. A feature counts as one, so they number in 16 bits.
 
 T = TypeVar("T")
 
@@ -75,5 +75,5 @@ class Blocks:
 
 def bounds_of(counts: NDArray[np.int64]) -> list[tuple[int, int]]:
     """The first feature of each block, and the one after its last."""
-    numbers = starts_of(counts + 1)[:-1] // _BLOCK_ENTRIES
+    numbers = starts_of(counts + 1)[:-1] // BLOCK_ENTRIES
     return list(pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(counts)]))
