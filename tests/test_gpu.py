@@ -171,6 +171,20 @@ def test_batches_on_the_gpu_or_the_host(put, cupy, small_chunks):
     assert arrays.to_host(predicted).tolist() == expected.predict(X).tolist()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "edit"), [("f2", np.fliplr), ("f4", np.flipud), ("f8", np.negative)]
+)
+def test_a_batch_on_the_gpu_that_changes(cupy, dtype, edit):
+    X = np.random.default_rng(0).normal(size=(50, 4)).astype(dtype)
+    first, same, other = (
+        [{"data": cupy.asarray(each), "label": X[:, 0]}]
+        for each in (X, X.copy("F"), edit(X).copy())
+    )
+    assert gb.QuantileDMatrix(Listed(first, lambda _: same), device="cpu").num_row() == len(X)
+    with pytest.raises(ValueError, match="differs in its values"):
+        gb.QuantileDMatrix(Listed(first, lambda _: other), device="cpu")
+
+
 def test_a_marker_for_missing_values(put, small_chunks):
     X, y = table()
     given = put(np.nan_to_num(X, nan=-999))

@@ -15,7 +15,7 @@ from gpuboost.data.frames import open_table
 from gpuboost.data.labels import host_numbers, per_row
 from gpuboost.data.row_info import FLOAT_FIELDS
 from gpuboost.data.schema import check_types
-from gpuboost.data.sources import Frame, Sparse
+from gpuboost.data.sources import CHUNK_CELLS, Frame, Sparse
 from gpuboost.data.table import Table
 from gpuboost.params import CLASS_LIMIT, foreign, unknown
 
@@ -214,7 +214,7 @@ def _checksums(table: Table, fields: Mapping[str, NDArray[Any]]) -> dict[str, An
     elif isinstance(source, Sparse):
         values = source.by_row.data, source.by_row.indices, source.by_row.indptr
     else:
-        values = [arrays.to_host(table.array)]
+        values = _row_hashes(table.array) if arrays.on_gpu(table.array) else [table.array]
     return {
         "number of rows": table.n_rows,
         "columns": hash((table.n_features, *(table.names or ()))),
@@ -223,8 +223,20 @@ def _checksums(table: Table, fields: Mapping[str, NDArray[Any]]) -> dict[str, An
     } | {name: _crc([each]) for name, each in fields.items()}
 
 
+def _row_hashes(array: Any) -> Iterator[NDArray[np.uint64]]:
+    """So that a GPU's values stay there: each row's words times random keys, summed mod 2^64."""
+    word, step = min(4, array.itemsize), max(1, CHUNK_CELLS // array.shape[1])
+    n_words = array.shape[1] * array.itemsize // word
+    keys = arrays.beside(array, np.random.default_rng(0).bit_generator.random_raw(n_words))
+    for start in range(0, len(array), step):
+        with arrays.near(array):
+            words = array[start : start + step].copy(order="C").view(f"u{word}")
+            sums = (words * keys).sum(axis=1)
+        yield arrays.to_host(sums)
+
+
 def _hashes(objects: Iterable[Any]) -> NDArray[np.int64]:
-    return np.array([hash(str(each)) for each in objects], np.int64)
+    return np.fromiter(map(hash, map(str, objects)), np.int64)
 
 
 def _crc(parts: Iterable[NDArray[Any]]) -> int:
