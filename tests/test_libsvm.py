@@ -103,9 +103,10 @@ def test_queries(read):
         (b"1 999999999:2\n", "", "up to .* features"),
         (b"1 qid:1 1:2\n0 2:1\n", "", "Only 1 of the 2 rows"),
         (gzip.compress(text())[:-99], "", "cut short"),
+        (bz2.compress(text())[:50] + b"x" * 999, "", "damaged"),
         (b"1 1:2\n", "#cache", "must end in"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_file_is_refused(read, content, more, message):
     with pytest.raises(ValueError, match=message):

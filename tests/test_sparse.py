@@ -61,6 +61,13 @@ def test_repeated_entries_add_up_and_the_matrix_is_left_alone():
     assert data.indices.tolist() == [3, 3, 0]
 
 
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("index", [2, -1])
+def test_an_index_outside_the_shape_is_refused(layout, index):
+    with pytest.raises(ValueError, match=rf"indices run from .*{index}.*\(2, 2\)"):
+        gb.DMatrix(layout(([1.0, 1.0], [0, index], [0, 1, 2]), shape=(2, 2)))
+
+
 def test_a_model_may_take_absent_entries_for_missing():
     X, y = rows()
     data, holes = sparse.csr_array(X), np.where(X == 0, np.nan, X)

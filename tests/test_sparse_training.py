@@ -10,6 +10,7 @@ from scipy import sparse
 import gpuboost as gb
 from gpuboost.backend.cpu import CpuBackend, load_build
 from gpuboost.data import cuts
+from gpuboost.devices import open_backend
 from gpuboost.growth import bundles
 from tests import lockstep
 from tests.lockstep.fits import squeezed
@@ -72,6 +73,12 @@ def expected(name):
 def test_every_setting(name):
     for backend in (CpuBackend(2), ExactBackend(3, load_build("baseline"))):
         assert results(sparse.csr_array, SETTINGS[name], backend) == expected(name)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", SETTINGS)
+def test_every_setting_on_a_gpu(name):
+    assert results(sparse.csr_array, SETTINGS[name], open_backend("cuda")) == expected(name)
 
 
 @pytest.mark.parametrize("name", ["plain", "best first", "monotone"])

@@ -55,10 +55,7 @@ def open_table(values: Any) -> Opened:
             '"name?format=libsvm".'
         )
     if hasattr(type(values), "tocsr"):
-        _require_two_axes(values.shape)
-        by_row = (values.get() if type(values).__module__.startswith("cupyx") else values).tocsr()
-        as_numbers(by_row.data, "X")
-        return Sparse(by_row), None
+        return _open_sparse(values), None
     if isinstance(values, Mapping):
         return _open_columns(values)
     if is_iterator(values) or isinstance(values, GeneratorType):
@@ -80,6 +77,24 @@ def _require_two_axes(shape: tuple[int, ...]) -> None:
             f"X must be 2-D (rows, features), but its shape is {shape}. Reshape your data with "
             "X.reshape(1, -1) if it is one row, or with X.reshape(-1, 1) if it is one feature."
         )
+
+
+def _open_sparse(values: Any) -> Sparse:
+    _require_two_axes(values.shape)
+    matrix = values.get() if type(values).__module__.startswith("cupyx") else values
+    if getattr(matrix, "format", None) in (
+        "csr",
+        "csc",
+    ):  # SciPy takes their indices on trust, and would crash
+        indices, size = matrix.indices[: matrix.indptr[-1]], matrix.shape[matrix.format == "csr"]
+        if len(indices) and indices.view(f"u{indices.itemsize}").max() >= size:
+            raise ValueError(
+                f"X's indices run from {indices.min():,} to {indices.max():,}, which its shape "
+                f"{matrix.shape} has no room for."
+            )
+    by_row = matrix.tocsr()
+    as_numbers(by_row.data, "X")
+    return Sparse(by_row)
 
 
 def _open_array(values: Any) -> Opened:

@@ -1,10 +1,9 @@
 """LIBSVM files, which scikit-learn reads."""
 
-import bz2
 import codecs
-import gzip
 import os
 import zlib
+from importlib import import_module
 from io import BufferedIOBase
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpuboost.data.sources import Sparse
 
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
+_OPENERS = {b"\x1f\x8b": "gzip", b"BZ": "bz2"}  # by name, as a Python may be built without bz2
 _FORM = "A line is a label, perhaps qid:N, and index:value pairs with ascending indices"
 
 
@@ -44,7 +43,7 @@ def read_uri(uri: str | os.PathLike[str]) -> Contents:
 def open_file(path: str) -> BufferedIOBase:
     """Unpacked, and past any byte order mark."""
     with open(path, "rb") as raw:
-        file: BufferedIOBase = _UNPACKERS.get(raw.read(2), open)(path, "rb")
+        file: BufferedIOBase = import_module(_OPENERS.get(raw.read(2), "io")).open(path, "rb")
     try:
         file.seek(len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8))
     except BaseException:
@@ -65,7 +64,9 @@ def read(path: str, first_index: int | None = None) -> Contents:
                 where = f"line {_lines_read(file):,} of {path}"
                 cause = f"{str(error).rstrip('.'):.120}"
                 raise ValueError(f"Can't read {where} as LIBSVM: {cause}. {_FORM}.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, zlib.error, OSError) as error:
+        if getattr(error, "errno", None):  # the system's, not an unpacker's
+            raise
         raise ValueError(f"{path} is damaged or cut short: {error}.") from None
     if 0 < len(qid) < len(y):
         raise ValueError(f"Only {len(qid):,} of the {len(y):,} rows of {path} have a qid.")
