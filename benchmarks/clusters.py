@@ -1,6 +1,7 @@
 """Times `gpuboost.dask` beside `xgboost.dask`, on one LocalCluster of CPU workers.
 
-The data is already on the workers, and a fit's time includes making its matrix.
+The data is already on the workers, and a fit's time includes making its matrix. gpuboost leaves
+workers idle if a table is small, so it is also timed while made to use them all.
 """
 
 import argparse
@@ -103,6 +104,10 @@ CASES = {
 }
 
 
+def _time(call: Callable[[Any], Any], library: Any) -> float:
+    return best_time(partial(call, library), _REPEAT_SECONDS)[0]
+
+
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=[""], nargs="+", help="parts of the cases' names")
@@ -128,13 +133,16 @@ def main(argv: list[str]) -> None:
     ):
         bench = Bench(client, options.workers, options.scale, options.rounds)
         list(map(Bench(client, options.workers, 1, 1).fit(1, 8, True), LIBRARIES))  # the imports
-        print(f"{'Case':<48}{'gpuboost, s':>12}{'XGBoost, s':>12}{'Ratio':>8}")
+        print(f"{'Case':<36}{'gpuboost, s':>12}{'On all, s':>12}{'XGBoost, s':>12}{'Ratios':>16}")
         for name, prepare in CASES.items():
             if any(part in name for part in options.only):
                 call = prepare(bench)
-                times = (best_time(partial(call, each), _REPEAT_SECONDS)[0] for each in LIBRARIES)
-                ours, peer = results[name] = list(times)
-                print(f"{name:<48}{ours:12.4f}{peer:12.4f}{peer / ours:8.2f}", flush=True)
+                ours, peer = (_time(call, each) for each in LIBRARIES)
+                with dask.config.set({"gpuboost.cells-per-worker": 1}):
+                    on_all = _time(call, gpuboost.dask)
+                results[name] = [ours, on_all, peer]
+                times = "".join(f"{each:12.4f}" for each in results[name])
+                print(f"{name:<36}{times}{peer / ours:8.2f}{peer / on_all:8.2f}", flush=True)
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))
 

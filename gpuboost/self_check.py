@@ -10,6 +10,7 @@ from gpuboost import params as parameters
 from gpuboost.backend import Backend, abi
 from gpuboost.backend.cpu import CpuBackend
 from gpuboost.backend.peers import Echoes
+from gpuboost.backend.squeezing import add_squeezed, most_words, squeeze
 from gpuboost.boosting import Boosting
 from gpuboost.custom import custom_objective
 from gpuboost.data.bins import Bins, bin_with
@@ -118,6 +119,10 @@ def _of_workers(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     given = parameters.parse({"max_depth": 3, "subsample": 0.9})
     forest, scores = Boosting(backend, given, data, [data]).boost(2)
     yield "shared trees", forest.nodes.tobytes() + np.array(scores).tobytes()
+    values = (np.nan_to_num(X).round().ravel() * (1 << np.arange(X.size) // 256)).astype(np.int64)
+    cells, room = backend.upload(values), backend.empty(most_words(values.size), "i64")
+    add_squeezed(backend, squeeze(backend, cells, room), cells)
+    yield "squeezed cells", backend.download(cells).tobytes()
 
 
 def _of_sparse(backend: Backend, X: NDArray[Any], y: NDArray[Any], weights: Any) -> Evidence:

@@ -37,3 +37,44 @@ KERNEL(move_histograms, 256, Grower s, int pass, i64 first, i64 last, const i64*
     }
   }
 }
+
+// Between hosts, cells of two integers travel squeezed: most fit half their bits, and in a small node most are 0.
+//
+//   squeezed = [the number of kept words] [two words for each stretch of 64 cells] [kept words]
+//
+// A stretch's first word marks its cells that aren't 0. Its second is twice the place of their words, plus 1 if
+// each cell takes two. The host starts the count at 0. Stretches claim their places in any order.
+__device__ inline int lowest_mark(u64 marks) { return 63 - __clzll(marks & -marks); }
+
+KERNEL(squeeze_cells, 256, const i64* cells, int n_cells, i64* squeezed) {
+  const int n_stretches = (n_cells + 63) / 64;
+  for_each_index(n_stretches, [&](int i) {
+    const i64* own = cells + 128ll * i;
+    u64 marks = 0, spread = 0, n_marks = 0;
+    for (u64 c = 0, n = lesser(64, n_cells - 64 * i); c < n; ++c) {
+      const u64 g = own[2 * c], h = own[2 * c + 1], is_filled = (g | h) != 0;
+      marks |= is_filled << c, n_marks += is_filled, spread |= (g + (1u << 31)) | (h + (1u << 31));
+    }
+    const int is_wide = spread >> 32 != 0;
+    i64 at = 1 + 2 * n_stretches + add_atomic((int*)squeezed, (int)n_marks << is_wide);
+    squeezed[1 + 2 * i] = marks, squeezed[2 + 2 * i] = 2 * at + is_wide;
+    for (; marks; marks &= marks - 1) {
+      const i64* cell = own + 2 * lowest_mark(marks);
+      if (is_wide) squeezed[at++] = cell[0], squeezed[at++] = cell[1];
+      else squeezed[at++] = (u32)cell[0] | (u64)cell[1] << 32;
+    }
+  });
+}
+
+// cells += those that were squeezed
+KERNEL(add_squeezed, 256, const i64* squeezed, i64* cells, int n_cells) {
+  for_each_index((n_cells + 63) / 64, [&](int i) {
+    const i64* kept = squeezed + squeezed[2 + 2 * i] / 2;
+    const bool is_wide = squeezed[2 + 2 * i] % 2;
+    for (u64 marks = squeezed[1 + 2 * i]; marks; marks &= marks - 1, kept += 1 + is_wide) {
+      i64* cell = cells + 128ll * i + 2 * lowest_mark(marks);
+      const i64 g = is_wide ? kept[0] : (int)kept[0], h = is_wide ? kept[1] : kept[0] >> 32;
+      cell[0] += g, cell[1] += h;
+    }
+  });
+}

@@ -130,12 +130,13 @@ def dask() -> None:
         give_up("Dask is not installed")
     if (n_gpus := count_gpus()) > 1 and not import_module("cupy.cuda.nccl").available:
         give_up("NCCL is not installed")
-    from dask import array
+    from dask import array, config
     from distributed import Client
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(n_gpus))))
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with Client(n_workers=max(2, n_gpus), **local) as client:
+    every_worker = config.set({"gpuboost.cells-per-worker": 1})
+    with every_worker, Client(n_workers=max(2, n_gpus), **local) as client:
         client.run(_see_only, visible.split(","))
         X, y = table(N_ROWS)
         data = gb.dask.DaskDMatrix(client, array.from_array(X, (N_ROWS // 7, -1)), y)

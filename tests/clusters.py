@@ -16,12 +16,12 @@ from gpuboost.dask.fitting import describe_workers
 
 @contextmanager
 def cluster(n_workers, **options):
-    """Of processes with one thread each, unless the options say otherwise."""
+    """Of processes with one thread each, unless the options say otherwise. Fits use them all."""
     options = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL} | options
     if options.get("protocol") != "inproc":
         options["host"] = "127.0.0.1"
     with (
-        dask.config.set({"distributed.scheduler.http.routes": []}),
+        dask.config.set({"distributed.scheduler.http.routes": [], "gpuboost.cells-per-worker": 1}),
         LocalCluster(
             n_workers=n_workers,
             dashboard_address="127.0.0.1:0",

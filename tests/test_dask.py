@@ -5,6 +5,7 @@ import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -75,14 +76,16 @@ def test_evaluation_sets_and_early_stopping(client, capsys):
     assert result["booster"].num_boosted_rounds() < 47
 
 
-def test_every_worker_gets_a_share_of_one_partition(client, tmp_path):
+@pytest.mark.parametrize(("least", "shares"), [(1, [300] * 3), (2000, [450] * 2), (2**22, [900])])
+def test_one_partition_is_shared_by_workers_with_enough_to_do(client, tmp_path, least, shares):
     def squares(margins, matrix):
         (tmp_path / f"{os.getpid()}").write_text(str(matrix.num_row()))
         return margins - matrix.get_label(), np.ones(len(margins))
 
     data = dgb.DaskDMatrix(client, spread(client, X, [0, 900]), y)
-    result = dgb.train(client, PARAMS, data, 3, obj=squares)
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["300"] * 3
+    with dask.config.set({"gpuboost.cells-per-worker": least}):
+        result = dgb.train(client, PARAMS, data, 3, obj=squares, coll_cfg=None)
+    assert [int(each.read_text()) for each in tmp_path.iterdir()] == shares
     assert_same(result, PARAMS, gb.DMatrix(X, y), 3, obj=squares)
 
 
@@ -91,9 +94,10 @@ def test_fewer_rows_than_workers(client):
     assert_same(result, {}, gb.DMatrix(X[:2], y[:2]), 2)
 
 
-def test_sparse_chunks_and_max_bin(client):
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.coo_matrix])
+def test_sparse_chunks_and_max_bin(client, layout):
     values = np.where(X > 0.5, X, 0)
-    chunks = da.from_array(values, (200, -1)).map_blocks(sparse.csr_array)
+    chunks = da.from_array(values, (200, -1)).map_blocks(layout)
     data = dgb.DaskQuantileDMatrix(client, chunks, y, max_bin=16)
     result = dgb.train(client, PARAMS, data, 3)
     assert_same(result, PARAMS, gb.QuantileDMatrix(sparse.csr_array(values), y, max_bin=16), 3)
@@ -142,6 +146,12 @@ def test_two_fits_at_once(client):
         )
     for seed, result in enumerate(results):
         assert_same(result, PARAMS | {"seed": seed}, gb.DMatrix(X, y), 10)
+
+
+def test_a_task_can_train_though_it_holds_a_workers_only_thread(client):
+    model = dgb.DaskXGBRegressor(**SETTINGS, coll_cfg=None)
+    task = client.submit(lambda X, y: model.fit(da.from_array(X, 200), y), X, y)
+    assert_same_estimator(task.result(60), gb.XGBRegressor(**SETTINGS).fit(X, y))
 
 
 QID = np.repeat(np.arange(30)[::-1], [5] * 10 + [400] + [20] * 18 + [90])

@@ -101,6 +101,25 @@ def test_a_frozen_worker_is_given_up_on(client):
     assert_resumes(client, caught.value.booster)
 
 
+def test_a_worker_that_stays_paused_is_given_up_on(client, monkeypatch):
+    def pause_above(fraction, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = fraction
+
+    data, workers = dgb.DaskDMatrix(client, da.from_array(X), y), fitting.describe_workers(client)
+    victim = addresses(client)[2]
+    monkeypatch.setattr(fitting, "_running_workers", lambda _: workers)
+    client.run(pause_above, 1e-9, workers=[victim])
+    eventually(lambda: fitting.describe_workers(client)[victim]["status"] == "paused")
+    with (
+        dask.config.set({"gpuboost.worker-timeout": "3s"}),
+        pytest.raises(dgb.WorkerLost, match=f"{victim} has been paused"),
+    ):
+        dgb.train(client, PARAMS, data)
+    client.run(pause_above, 0.8)
+    eventually(lambda: fitting.describe_workers(client)[victim]["status"] == "running")
+    eventually(lambda: is_tidy(client))
+
+
 def test_the_first_worker_is_killed_and_fewer_resume_from_its_checkpoint(client, tmp_path):
     victim, checkpoints = addresses(client)[0], TrainingCheckPoint(tmp_path, interval=4)
     stop_nanny_restarts(client)

@@ -50,7 +50,7 @@ def on_butterflies(size, work):
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 7, 8, 13, 64])
 def test_any_number_of_workers_reduce_and_send_a_bounded_amount(size):
-    values = np.random.default_rng(size).integers(-(2**50), 2**50, (size, 100_003))
+    values = np.random.default_rng(size).integers(-(2**50), 2**50, (size, 100_006))
 
     def work(peers, links):
         assert peers.gather(peers.rank) == list(range(size))
@@ -63,20 +63,41 @@ def test_any_number_of_workers_reduce_and_send_a_bounded_amount(size):
     highest, total = values[:, :3].max(axis=0), values.sum(axis=0)
     *are_right, sent = zip(*on_butterflies(size, work), strict=True)
     assert all(map(all, are_right))
-    assert max(sent) <= (2.02 if size.bit_count() == 1 else 3) * total.nbytes
+    assert max(sent) <= (2.2 if size.bit_count() == 1 else 3.1) * total.nbytes
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_zeros_and_the_edges_of_32_bits_survive_squeezing(size):
+    random, edges = np.random.default_rng(size), [-(2**31) - 1, -(2**31), -1, 2**31 - 1, 2**31]
+    values = random.choice(edges, (size, 40_002), p=[0.002, 0.3, 0.396, 0.3, 0.002])
+    values[random.random(values.shape) < np.linspace(-0.1, 1.1, values.shape[1])] = 0
+
+    def work(peers, links):
+        with CpuBackend(1) as backend:
+            peers.reduce(backend, backend.upload(own := values[peers.rank].copy()))
+            peers.reduce(backend, backend.upload(odd := np.full(3, peers.rank - 9, np.int32)))
+        return own, odd
+
+    for own, odd in on_butterflies(size, work):
+        np.testing.assert_array_equal(own, values.sum(axis=0))
+        assert odd.tolist() == [sum(range(-9, size - 9))] * 3
 
 
 def test_the_bytes_of_a_tree_are_those_of_the_docs():
     X, depth = np.random.default_rng(0).random((8000, 12)), 5
 
     def count(peers, links, rounds):
-        shard, rows = share(peers, [0, 3000, 8000])
+        (shard, rows), reduced = share(peers, [0, 3000, 8000]), []
+        peers.reduce = lambda backend, buffer, how="sum": (
+            reduced.append(buffer.nbytes) or Butterfly.reduce(peers, backend, buffer, how)
+        )
         links.sent.clear()
         gb.train({"max_depth": depth}, gb.DMatrix(X[rows], X[rows].sum(1), shard=shard), rounds)
-        return sum(links.sent)
+        return np.array([sum(reduced), sum(links.sent)])
 
-    for each in on_butterflies(2, lambda *ends: count(*ends, 3) - count(*ends, 1)):
-        assert each / 2 == pytest.approx(16 * 12 * 256 * 2 ** (depth - 1), rel=0.01)
+    for reduced, sent in on_butterflies(2, lambda *ends: (count(*ends, 3) - count(*ends, 1)) / 2):
+        assert reduced == pytest.approx(16 * 12 * 256 * 2 ** (depth - 1), rel=0.01)
+        assert sent < reduced / 2
 
 
 @settings(max_examples=200)

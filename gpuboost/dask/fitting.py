@@ -24,6 +24,7 @@ from gpuboost.history import EvalsLog
 from gpuboost.training.rounds import rescue
 from gpuboost.training.signals import unwinding_on_sigterm
 
+_CELLS_PER_WORKER = 2**22
 _POLL_SECONDS = 0.25
 _LAST_WORD_SECONDS = 3  # for the workers to send the finished rounds of a fit that has failed
 _WAY_OUT = "To resume, pass the latest checkpoint as xgb_model."
@@ -42,7 +43,7 @@ def fit(
         if not matrix.num_row():
             raise ValueError(f"{what} has no rows.")
     workers = _running_workers(client)
-    threads = {address: workers[address]["nthreads"] for address in sorted(workers)}
+    threads = _threads_to_use(workers, max(m.num_row() * m.num_col() for m in matrices.values()))
     training, *others = matrices.values()
     runs = {address: each for address, each in training.divide(threads).items() if each}
     divisions = [runs, *(each.divide({k: threads[k] for k in runs}) for each in others)]
@@ -94,6 +95,14 @@ def _running_workers(client: Client) -> dict[str, dict[str, Any]]:
         f"None of the cluster's {len(workers)} workers is running. "
         "If they are still starting, call client.wait_for_workers."
     )
+
+
+def _threads_to_use(workers: Mapping[str, Any], n_cells: int) -> dict[str, int]:
+    """By address. A worker with few cells would spend longer on messages than it saves."""
+    least = int(dask.config.get("gpuboost.cells-per-worker", _CELLS_PER_WORKER))
+    by_size = sorted(workers, key=lambda address: (-workers[address]["nthreads"], address))
+    chosen = by_size[: max(1, n_cells // max(1, least))]
+    return {address: workers[address]["nthreads"] for address in sorted(chosen)}
 
 
 class _Watch:
@@ -156,13 +165,16 @@ class _Watch:
         """What has befallen it, if anything."""
         if worker is None or worker["local_directory"] != self._roster[address]:
             return "died during the fit. Its log may say why, such as a lack of memory"
-        beat, heard = self._heartbeats.get(address, (None, 0))
-        if beat != worker["last_seen"]:
+        has_started = "long-running" in worker["metrics"].get("task_counts", ())
+        is_stalled = worker["status"] == "paused" and not has_started
+        beat, heard = self._heartbeats.setdefault(address, (0, time.monotonic()))
+        if beat != worker["last_seen"] and not is_stalled:
             self._heartbeats[address] = worker["last_seen"], time.monotonic()
         elif time.monotonic() - heard > self._patience:
+            symptom = "been paused for lack of memory" if is_stalled else "sent no heartbeat"
             return (
-                f"has sent no heartbeat for {self._patience:g} s. "
-                "Restart it with client.restart_workers, or remove it"
+                f"has {symptom} for {self._patience:g} s. Restart it with client.restart_workers, "
+                "or raise gpuboost.worker-timeout in Dask's configuration"
             )
         return None
 

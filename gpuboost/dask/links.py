@@ -10,7 +10,7 @@ from typing import Any, Self
 from distributed import Status, get_worker
 from distributed.comm import connect
 
-from gpuboost.dask.wires import Bytes, Wire, wire_on
+from gpuboost.dask.wires import Bytes, Wire
 
 WATCH_SECONDS = 0.1
 _NAME = "gpuboost"
@@ -29,7 +29,7 @@ class Door:
 
     def __init__(self) -> None:
         self.turn = threading.Lock()  # which a fit holds while it runs
-        self.callers: dict[tuple[str, int], asyncio.Future[Any]] = defaultdict(asyncio.Future)
+        self.callers: dict[tuple[str, int], asyncio.Future[Wire]] = defaultdict(asyncio.Future)
 
     @classmethod
     def open(cls) -> None:
@@ -39,10 +39,9 @@ class Door:
 
     async def _answer(self, comm: Any, fit: str, rank: int) -> Any:
         """Dask would close the connection, or read from it, if this returned earlier."""
-        self.callers[fit, rank].set_result(comm)
+        self.callers[fit, rank].set_result(wire := Wire(comm))
         try:
-            while not comm.closed():
-                await asyncio.sleep(WATCH_SECONDS)
+            await wire.listen()
         finally:
             self.callers.pop((fit, rank), None)
         return Status.dont_reply
@@ -58,6 +57,7 @@ class Links:
         self.on_break: Callable[[], None] = lambda: None  # frees a thread that waits elsewhere
         self._task = self.worker.state.tasks[self.worker.get_current_task()]
         self._wires: dict[int, Wire] = {}
+        self._listeners: list[asyncio.Task[None]] = []  # which the event loop does not keep alive
         self._is_broken = self._is_done = False
         self._connecting: Future[None] = Future()
 
@@ -68,7 +68,7 @@ class Links:
     def __exit__(self, *_: object) -> None:
         self._is_done = True
         for wire in list(self._wires.values()):
-            wire.close()
+            wire.cut()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> Future[None]:
         return asyncio.run_coroutine_threadsafe(work, self.worker.loop.asyncio_loop)
@@ -92,14 +92,13 @@ class Links:
             if rank < self.rank:
                 comm = await connect(self._addresses[rank], **self.worker.connection_args)
                 await comm.write({"op": _NAME, "fit": self._fit, "rank": self.rank})
-                await comm.read()
+                self._wires[rank] = Wire(comm)
+                self._listeners.append(asyncio.create_task(self._wires[rank].listen()))
             else:
                 try:
-                    comm = await self.door.callers[self._fit, rank]
+                    self._wires[rank] = await self.door.callers[self._fit, rank]
                 finally:
                     self.door.callers.pop((self._fit, rank), None)
-                await comm.write("welcome")
-            self._wires[rank] = wire_on(comm)
 
     def swap(self, rank: int, sent: Bytes) -> Bytes:
         """As `Wire.swap`."""

@@ -104,4 +104,7 @@ def _turn(links: Links, peers: Peers) -> Iterator[None]:
 def _origin(address: str, layout: Layout) -> str:
     runs = [f"{first:,} to {first + count - 1:,}" for first, count in layout.runs]
     listed = ", ".join(runs[:5]) + ", ..." * bool(runs[5:])
-    return f"Raised on the worker {address}. It counts its own rows, in training {listed}."
+    return (
+        f"Raised on the worker {address}, which numbers its own rows from 0. "
+        f"Of the training data, it has rows {listed}."
+    )

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import dask
 import numpy as np
 from dask.core import flatten
-from distributed import Client, Future, futures_of, get_client
+from distributed import Client, Future, futures_of, get_client, secede
 
 from gpuboost.backend import arrays
 
@@ -22,6 +23,8 @@ def find_client(client: Client | None) -> Client:
     client = client or get_client()
     if client.asynchronous:
         raise TypeError("gpuboost.dask needs a blocking Client, but this one is asynchronous.")
+    with suppress(ValueError, KeyError):  # if this is no task, or one that has seceded
+        secede()  # or a task that trains would hold a thread that the fit waits for
     return client
 
 
@@ -70,7 +73,7 @@ class Partitioned:
 
 
 def _cut(part: Any, rows: slice) -> Any:
-    return getattr(part, "iloc", part)[rows]
+    return (part.tocsr() if hasattr(type(part), "tocsr") else getattr(part, "iloc", part))[rows]
 
 
 def _count_rows(part: Any) -> int:

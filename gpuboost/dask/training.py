@@ -38,11 +38,12 @@ def train(
     verbose_eval: bool | int | None = None,
     xgb_model: Booster | ModelSource | None = None,
     callbacks: Sequence[TrainingCallback] | None = None,
+    coll_cfg: object = None,
 ) -> dict[str, Any]:
     """As `gpuboost.train`, on all the workers. Returns `{"booster": ..., "history": ...}`.
 
     The model and the scores are those that one machine would give. If a worker is lost, the error
-    is a `WorkerLost`.
+    is a `WorkerLost`. `coll_cfg` is for XGBoost's tracker, and has no effect.
     """
     client = find_client(client)
     if not isinstance(dtrain, DaskDMatrix):

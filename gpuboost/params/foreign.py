@@ -6,6 +6,7 @@ import numpy as np
 
 # Each tunes XGBoost's engine, or is a relic that XGBoost itself ignores.
 _WITHOUT_EFFECT = (
+    "coll_cfg",
     "deterministic_histogram",
     "enable_categorical",
     "importance_type",
