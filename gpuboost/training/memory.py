@@ -28,11 +28,11 @@ def room_for(backend: Backend, plans: Sequence[Plan], share_bins: bool = True) -
         backend.limit = params["memory_limit"] - held
     free = min(backend.limit, backend.free_bytes())
     fixed = _fixed_bytes_if_tight(backend, plans, free, share_bins)
-    if backend.device == "cpu" or fixed is not None:
-        on_host = sum(each.bytes_to_bin() for each in matrices)
-        if backend.device == "cpu":
-            on_host += _least_bytes(plans, has_rows=fixed is None)
-        require_host(on_host, "Training")
+    to_bin = sum(each.bytes_to_bin() for each in matrices)
+    if backend.device == "cpu":
+        require_host(to_bin + _least_bytes(plans, has_rows=fixed is None), "Training")
+    elif fixed is not None:
+        require_host(to_bin, "Training")
     if fixed is None:
         yield Room(backend)
         return
