@@ -107,6 +107,8 @@ def test_estimators_take_files():
     models[1].fit(X, Y, eval_set=[(X.copy(), Y)], verbose=False)
     assert models[0].evals_result() == models[1].evals_result()
     assert_equal(models[0].predict("all.parquet"), models[1].predict(X))
+    with pytest.raises(ValueError, match="y must hold the labels"):
+        gb.GPUBoostClassifier().fit("all.parquet", "w")
 
 
 @pytest.mark.parametrize(

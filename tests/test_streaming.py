@@ -67,7 +67,8 @@ def test_the_first_names_settle_the_order_of_columns():
     frame = pd.DataFrame(X, columns=list("abcde"))
     batches = cut([300, 600], data=frame, label=y)
     batches[0]["data"], batches[2]["data"] = X[:300], frame[600:].iloc[:, ::-1]
-    assert_same_model(fit(Listed(batches), None), fit(frame, y))
+    typed = {"feature_types": list("qqqqq")}
+    assert_same_model(fit(Listed(batches), None, **typed), fit(frame, y, **typed))
     frame, y = orders()
     batches = cut([300], data=frame, label=y)
     batches[1]["data"] = frame[300:].iloc[:, ::-1]

@@ -23,6 +23,7 @@ ROW_FIELDS = (*FLOAT_FIELDS, "group", "qid")
 _ARGUMENTS = ("data", *ROW_FIELDS, "feature_names", "feature_types", "feature_weights")
 
 Arguments = dict[str, Any]  # those of `input_data` that aren't None, and a Parquet batch's "file"
+Checksums = dict[str, Any]  # of one batch, by what each covers
 Pass = Callable[[], Iterable[Arguments]]
 
 
@@ -109,11 +110,11 @@ class _Passes:
     def __post_init__(self) -> None:
         self.fields: dict[str, list[NDArray[Any]]] = {}
         self.where: str | None = None  # the batch in hand; None while the source is at work
-        self._checksums: list[dict[str, Any]] | None = None
+        self._checksums: list[Checksums] | None = None
         self._named_types: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Any]:
-        expected, found, first_row = self._checksums, list[dict[str, Any]](), 0
+        expected, found, first_row = self._checksums, list[Checksums](), 0
         for number, batch in enumerate(self.new_pass()):
             if not has_rows(batch["data"]):
                 yield batch["data"]
@@ -121,9 +122,9 @@ class _Passes:
             self.where = batch.get("file") or f"batch {number} (from row {first_row:,})"
             table = self._table(batch)
             fields = _read_fields(batch, table.n_rows)
-            found.append(_checksums(table, fields))
+            found.append(_checksums(table, fields, "feature_types" in batch))
             if expected is None:
-                self._keep(table, fields, found[0])
+                self._keep(fields, found[-1], found[0])
             elif len(found) > len(expected):
                 raise _changed(f"there are now more than {first_row:,} rows")
             else:
@@ -149,10 +150,10 @@ class _Passes:
             self._named_types = dict(zip(table.names, table.given_types or (), strict=True))
         return table
 
-    def _keep(self, table: Table, fields: dict[str, NDArray[Any]], first: dict[str, Any]) -> None:
+    def _keep(self, fields: dict[str, NDArray[Any]], own: Checksums, first: Checksums) -> None:
         for name in (fields.keys() ^ first.keys()) & {*ROW_FIELDS}:
             raise ValueError(f"Either every batch must have {name}, or none.")
-        if _categorical(table) not in (None, first["feature_types"]):
+        if own["feature_types"] not in (None, first["feature_types"]):
             raise ValueError("Every batch must have the feature_types of the first.")
         for name, values in fields.items():
             self.fields.setdefault(name, []).append(values.copy())
@@ -195,13 +196,7 @@ def _joined(name: str, parts: list[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate(parts, dtype=object if is_mixed else None)  # floats would merge long ids
 
 
-def _categorical(table: Table) -> set[int | str] | None:
-    """By name if possible, as batches may order their columns differently."""
-    marked = table.categorical
-    return {table.names[i] if table.names else i for i in marked} if table.given_types else None
-
-
-def _checksums(table: Table, fields: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+def _checksums(table: Table, fields: Mapping[str, NDArray[Any]], has_types: bool) -> Checksums:
     """Of all the values: a sample could miss a change. A CRC takes far less time than binning."""
     source = table.source
     if isinstance(source, Frame):
@@ -218,7 +213,7 @@ def _checksums(table: Table, fields: Mapping[str, NDArray[Any]]) -> dict[str, An
     return {
         "number of rows": table.n_rows,
         "columns": hash((table.n_features, *(table.names or ()))),
-        "feature_types": _categorical(table),
+        "feature_types": table.categorical if has_types else None,
         "values": _crc(values),
     } | {name: _crc([each]) for name, each in fields.items()}
 

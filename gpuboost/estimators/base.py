@@ -144,6 +144,8 @@ class Estimator(Settings):
     ) -> Self:
         if training["label"] is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
+        if isinstance(name := training["label"], str):
+            raise ValueError(f"y must hold the labels, but is {name!r}. A DMatrix takes a name.")
         params, start = self._given(), None
         if xgb_model is not None:
             start = Booster()
