@@ -26,6 +26,7 @@ from scripts.steps import CANNOT_RUN
 T = TypeVar("T")
 
 N_ROWS, ROUNDS = 200_000, 5
+_SMALL_BUFFERS, _PAGED_ROW_BYTES = 2**22, 60  # a row and its bins would take 139
 PARAMS = {"objective": "binary:logistic", "subsample": 0.8}
 
 
@@ -72,6 +73,8 @@ def streaming(n_rows: int = N_ROWS) -> None:
     data = gb.DMatrix(Batches(*table(n_rows)))
     for device in (f"cuda:{index}" for index in range(count_gpus())):
         require_same(f"Streamed to {device}", fit(data, device), n_rows)
+        paged = fit(data, device, memory_limit=_SMALL_BUFFERS + _PAGED_ROW_BYTES * n_rows)
+        require_same(f"Paged through {device}", paged, n_rows)
 
 
 def take_part(hosts: Peers, n_rows: int) -> None:

@@ -34,7 +34,7 @@ def test_sums_and_fits_through_nccl(machine, size):
 
 def test_streaming_to_every_gpu(machine, capsys):
     scaling_out.streaming(200)
-    assert capsys.readouterr().out.count(": the CPU's bytes") == 2
+    assert capsys.readouterr().out.count(": the CPU's bytes") == 4
 
 
 @pytest.mark.parametrize(
