@@ -282,7 +282,8 @@ def test_classifier_with_a_class_that_one_worker_has(client):
     assert ours.predict(parts).compute().tolist() == ordinary.predict(data).tolist()
     np.testing.assert_array_equal(ours.predict_proba(parts).compute(), ordinary.predict_proba(data))
     np.testing.assert_array_equal(ours.apply(parts).compute(), ordinary.apply(data))
-    assert ours.score(parts, spread(client, labels, EDGES)) == ordinary.score(data, labels)
+    score = ours.score(parts, spread(client, labels, EDGES), da.from_array(weight, 200))
+    assert score == ordinary.score(data, labels, weight)
     assert (
         pickle.loads(pickle.dumps(ours)).predict(data).tolist() == ordinary.predict(data).tolist()
     )

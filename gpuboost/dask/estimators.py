@@ -96,10 +96,9 @@ class _OnDask(Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The labels and predictions come to the client."""
-        X, *others = dask.persist(X, y, sample_weight, traverse=False, scheduler=self.client)
-        score: float = super().score(
-            X, *dask.compute(*others, traverse=False, scheduler=self.client)
-        )
+        given = {"X": X, "y": y, "sample_weight": sample_weight}
+        X = (given := partitions.together(self.client.persist, given)).pop("X")
+        score: float = super().score(X, **partitions.computed(self.client, given))
         return score
 
 
@@ -154,12 +153,10 @@ class DaskGPUBoostRanker(_OnDask, estimators.GPUBoostRanker):
         given = {"data": X, "label": y, "group": group, "qid": qid, "weight": sample_weight}
         find_queries(given)
         given["base_margin"] = self.predict(given.pop("data"), output_margin=True)
-        computed = dask.compute(*given.values(), traverse=False, scheduler=self.client)
+        given = partitions.computed(self.client, given)
         treeless = self.booster_._with(self.booster_.model.rounds(slice(0)))
-        blank = np.broadcast_to(np.float32("nan"), (len(computed[0]), self.n_features_in_))
-        return self._last_score(
-            treeless, Borrowed(blank, **dict(zip(given, computed, strict=True)))
-        )
+        blank = np.broadcast_to(np.float32("nan"), (len(given["label"]), self.n_features_in_))
+        return self._last_score(treeless, Borrowed(blank, **given))
 
 
 class DaskXGBRegressor(DaskGPUBoostRegressor, sklearn.XGBRegressor):

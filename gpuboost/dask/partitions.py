@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -80,13 +81,26 @@ def _count_rows(part: Any) -> int:
     return int(part.shape[0])
 
 
-def persist(client: Client, given: Mapping[str, Any]) -> dict[str, Partitioned]:
-    """Computes the collections together, since those from one shuffle must share its order."""
-    lazy = {name: by_rows(each, name) for name, each in given.items() if _is_lazy(name, each)}
-    futures: dict[str, list[Future]] = {}
-    for kind in {is_frame(each) for each in lazy.values()}:  # Dask mixes up the keys of a mixture
+def together(run: Callable[[list[Any]], Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Persists or computes those that are collections, and leaves the rest as they are.
+
+    Those from one shuffle must share its order, but Dask mixes up the keys of frames and arrays.
+    """
+    lazy = {name: each for name, each in given.items() if dask.is_dask_collection(each)}
+    done = dict(given)
+    for kind in set(map(is_frame, lazy.values())):
         alike = {name: each for name, each in lazy.items() if is_frame(each) == kind}
-        futures |= dict(zip(alike, map(_futures, client.persist([*alike.values()])), strict=True))
+        done.update(zip(alike, run([*alike.values()]), strict=True))
+    return done
+
+
+def computed(client: Client, given: Mapping[str, Any]) -> dict[str, Any]:
+    return together(partial(client.compute, sync=True), given)
+
+
+def persist(client: Client, given: Mapping[str, Any]) -> dict[str, Partitioned]:
+    lazy = {name: by_rows(each, name) for name, each in given.items() if _is_lazy(name, each)}
+    futures = {name: _futures(each) for name, each in together(client.persist, lazy).items()}
     counts = {name: client.map(_count_rows, each, pure=False) for name, each in futures.items()}
     found = {
         name: Partitioned(futures[name], [0, *accumulate(each)])

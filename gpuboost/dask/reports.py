@@ -11,7 +11,7 @@ from gpuboost.callback import EvaluationMonitor, TrainingCallback, TrainingCheck
 from gpuboost.history import EvalsLog
 from gpuboost.training.progress import ProgressBar
 
-_SECONDS_BETWEEN_REPORTS = 0.1
+_SECONDS_BETWEEN_REPORTS = 0.25  # as often as the client looks
 
 
 @dataclass
