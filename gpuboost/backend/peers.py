@@ -1,9 +1,9 @@
 """The one seam between the workers of a fit. They all make the same calls, in the same order."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
@@ -71,3 +71,17 @@ class Echoes(Peers):
 
 
 ALONE: Peers = Echoes(1)
+
+
+class agreed_property(Generic[T]):
+    """A `cached_property` that may ask the peers.
+
+    In Python 3.11 that has one lock for all instances, on which workers in one process would hang.
+    """
+
+    def __init__(self, ask: Callable[[Any], T]) -> None:
+        self._ask = ask
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        value = vars(instance)[self._ask.__name__] = self._ask(instance)
+        return value

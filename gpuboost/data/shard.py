@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ class Shard:
     def whole(cls, n_rows: int) -> "Shard":
         return cls(ALONE, [(0, n_rows)])
 
-    @cached_property
+    @agreed_property
     def n_all_rows(self) -> int:
         if (total := sum(self.peers.gather(self.n_rows))) > ROW_LIMIT:
             raise ValueError(f"The workers have {total:,} rows, and the limit is {ROW_LIMIT:,}.")
