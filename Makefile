@@ -22,7 +22,7 @@ doctor: ## Say what GPU, driver and CuPy were found
 
 test: ## Run the tests
 	@$(PREPARE) test
-	$(RUN) pytest $(ARGS)
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: ## Check style and types
 	@$(PREPARE) lint

@@ -11,13 +11,11 @@ from gpuboost.backend.cuda import CudaBackend, Gpu, current_gpu
 
 
 def main() -> int:
-    with CpuBackend(1) as cpu:
-        expected = dict(self_check.evidence(cpu))
     differences = 0
-    with CudaBackend(Gpu(current_gpu())) as gpu:
-        for name, found in self_check.evidence(gpu):
-            differences += found != expected[name]
-            print(f"{name}: {'equal to' if found == expected[name] else 'NOT'} the CPU's")
+    with CpuBackend(1) as cpu, CudaBackend(Gpu(current_gpu())) as gpu:
+        for (name, expected), (_, found) in zip(*map(self_check.evidence, (cpu, gpu)), strict=True):
+            differences += found != expected
+            print(f"{name}: {'equal to' if found == expected else 'NOT'} the CPU's")
     return int(differences > 0)
 
 

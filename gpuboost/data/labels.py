@@ -4,13 +4,13 @@ import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, abi, arrays
+from gpuboost.backend.peers import agreed_property
 from gpuboost.data.numbers import as_numbers
 from gpuboost.data.shard import Shard
 from gpuboost.params import CLASS_LIMIT, LARGEST
@@ -165,7 +165,7 @@ class Labelled:
         if self.n_columns > most:
             raise ValueError(f"{who} needs one label a row, but {name} has shape {self.y.shape}.")
 
-    @cached_property
+    @agreed_property
     def extent(self) -> Extent:
         columns, is_present = np.atleast_2d(self.y.T), self.weights[: self.n_rows] > 0
         rows = slice(self.n_rows) if is_present.all() else np.flatnonzero(is_present)

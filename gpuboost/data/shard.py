@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboost.backend.peers import ALONE, Echoes, Peers
+from gpuboost.backend.peers import ALONE, Echoes, Peers, agreed_property
 from gpuboost.data.table import ROW_LIMIT
 
 Run = tuple[int, int]  # the number of its first row in the whole table, and how many it has

@@ -52,7 +52,7 @@ class Bundles:
         found["most_branches"] = most(counts) // found["n_lines"]
         found["most_branches"][most(is_long)] = abi.constants()["kEveryLevel"]
         order = np.argsort(-found["most_branches"], kind="stable")
-        self._at = np.append(found[order], np.zeros(1, found.dtype))
+        self._at: NDArray[np.void] = np.append(found[order], np.zeros(1, found.dtype))
         self._at["first_line"] = starts_of(found["n_lines"][order])
         columns = np.pad(chosen, (0, -len(chosen) % group), constant_values=-1).astype(np.int32)
         self._columns = np.sort(columns.view(np.uint32).reshape(-1, group))[order].view(np.int32)

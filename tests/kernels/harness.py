@@ -38,8 +38,9 @@ def by_column(backend, bins):
 
 def by_row(backend, bins):
     """[group][row][place]"""
-    lists = ColumnLists(bins, np.ones(len(bins.columns), bool), {"per_tree": len(bins.columns)})
-    listed = lists.allocate(backend, 1)
+    n_columns = len(bins.columns)
+    lists = ColumnLists(bins, np.ones(n_columns, bool), {"per_tree": n_columns}, bins.stride)
+    listed = lists.allocate(backend, 1, bins)
     cells = backend.download(listed["by_row"]).view("u2" if listed["is_wide"] else "u1")
     return cells.reshape(-1, bins.stride, GROUP)[:, : bins.n_rows]
 
