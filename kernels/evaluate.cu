@@ -65,15 +65,16 @@ __device__ inline void search_piece(const Grower& s, const Branch& branch, const
 
 // A warp takes one bin's g or h at a time.
 __device__ inline void subtract_piece(i64* __restrict from, const i64* __restrict piece, const Group& group) {
+  constexpr int kLines = kInFlight * kInFlight;  // loaded before any is stored
   const int n_lines = group.n_bins * 2, step = blockDim.x / kWarp;
-  for (int line = threadIdx.x / kWarp; line < n_lines; line += step * kInFlight)
+  for (int line = threadIdx.x / kWarp; line < n_lines; line += step * kLines)
     for_each_column(group, [&](int column) {
-      Whole rest[kInFlight];
-      UNROLL for (int k = 0; k < kInFlight; ++k) {
+      Whole rest[kLines];
+      UNROLL for (int k = 0; k < kLines; ++k) {
         const int at = (k && line + k * step < n_lines ? line + k * step : line) * kGroup + column;
         rest[k] = load(from + at) - load(piece + at);
       }
-      UNROLL for (int k = 0; k < kInFlight; ++k)
+      UNROLL for (int k = 0; k < kLines; ++k)
         if (line + k * step < n_lines) store(from + (line + k * step) * kGroup + column, rest[k]);
     });
 }

@@ -16,17 +16,19 @@ template <class Visit> __device__ inline void for_each_piece(const Grower& s, in
   });
 }
 
-__device__ inline void clear_piece(const Group& group, i64* piece) {
-  const int n_cells = group.n_bins * 2 * kGroup;
-  for (int i = threadIdx.x; i < n_cells; i += blockDim.x) piece[i] = 0;
+// Clears a piece's lines from the fraction from / whole of them up to to / whole.
+__device__ inline void clear_piece(const Group& group, i64* piece, i64 from = 0, i64 to = 1, i64 whole = 1) {
+  const int end = 2 * group.n_bins * to / whole * kGroup;
+  for (int i = 2 * group.n_bins * from / whole * kGroup + threadIdx.x; i < end; i += blockDim.x) piece[i] = 0;
 }
 
-// Clears the pieces that several blocks will add to, or for partial rows all of them.
+// The blocks that will add to one piece each clear a part of it. For partial rows, all pieces are cleared.
 // Launch with build_histograms' number of blocks.
 KERNEL(clear_histograms, 512, Grower s, int pass) {
   if (!s.is_partial)
     return for_each_piece(s, pass, [&](const Branch& branch, const Group& group, i64* piece, int begin, int end) {
-      if (begin == branch.begin && end < branch.end) clear_piece(group, piece);
+      const int size = size_of(branch);
+      if (end - begin < size) clear_piece(group, piece, begin - branch.begin, end - branch.begin, size);
     });
   const Pass tasks(s, pass);
   const Share share(tasks.first, tasks.last);
@@ -44,7 +46,9 @@ __device__ inline void add_rows(BlockHistogram<Bin>& sums, const Bin* bins, int 
   using Histogram = BlockHistogram<Bin>;
   bins = hoisted(bins + Histogram::first_column()), gh = hoisted(gh), rows = hoisted(rows);
   const u32 step = blockDim.x / Histogram::kThreadsPerRow, last = count - 1;
-  for (u32 i = threadIdx.x / Histogram::kThreadsPerRow; i <= last; i += step * kInFlight) {
+  const u32 in_warp = threadIdx.x % kWarp / Histogram::kThreadsPerRow;
+  for (u32 i = threadIdx.x / Histogram::kThreadsPerRow; i - in_warp <= last; i += step * kInFlight) {
+    __syncwarp();  // or the threads that once stop for a carry would run apart from then on
     const i64 ahead = rows[lesser(i + kPrefetchRows, last)];
     prefetch(bins + ahead * kGroup), prefetch(gh + ahead);
     typename Histogram::Row fetched[kInFlight];
@@ -53,7 +57,8 @@ __device__ inline void add_rows(BlockHistogram<Bin>& sums, const Bin* bins, int 
       const u64 row = (u32)rows[lesser(i + k * step, last)];
       fetched[k] = Histogram::fetch(bins + row * kGroup, first_bin), pairs[k] = gh[row];
     }
-    // A test of the first row would make NVRTC put off its loads until the others have arrived.
+    // Skipping the first row would make NVRTC put off its loads until the others have arrived.
+    if (i > last) pairs[0] = {};
     UNROLL for (int k = 0; k < kInFlight; ++k)
       if (k == 0 || i + k * step <= last) sums.add(fetched[k], pairs[k]);
   }

@@ -59,7 +59,7 @@ __device__ inline Scale choose_scale(const int* counts) {
 
 // Starts each tree of the round: picks its scales, restates its regularisation in those units, and
 // clears the counts for the next round.
-KERNEL(choose_scales, 32, Grower s, int* exponents) {
+KERNEL(choose_scales, 256, Grower s, int* exponents) {
   for (int t = blockIdx.x; t < s.n_trees; t += gridDim.x) {
     Tree& tree = s.trees[t];
     int* counts = exponents + t * 2 * kExponents;

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpuboost as gb
+from gpuboost.backend.cpu import CpuBackend
 from tests.models import assert_same_model, fit
 from tests.reference.compare import assert_equal
 from tests.reference.problems import Problem
@@ -154,3 +155,12 @@ def test_tensors_on_the_host():
     check_like_plain_copy(Tensor(p.X, "torch.bfloat16"), Tensor(p.y), Tensor(p.weights), p)
     with pytest.raises(TypeError, match=r"must be dense.*Can't export this tensor.*to_dense"):
         gb.DMatrix(Tensor(p.X, is_sparse=True))
+
+
+@pytest.mark.parametrize(
+    "part", [np.s_[:], np.s_[::-2], np.s_[:, 3:-1], np.s_[:, ::2], np.s_[:1]], ids=str
+)
+def test_threads_copy_rows_of_any_layout(part):
+    source = np.random.default_rng(0).random((4001, 301), np.float32)[part]
+    CpuBackend(3).copy_rows(target := np.zeros(source.shape, np.float32), source)
+    np.testing.assert_array_equal(target, source)

@@ -125,6 +125,10 @@ def test_cuts_from_a_sample_that_lacks_a_rare_value(monkeypatch, matrix, weight)
     data, label = X.copy(), Y.copy()
     data[rare, 1], label[rare] = 0.5, 1e3
     assert_same({}, options={"matrix": matrix}, data=data, label=label, weight=weight)
+    fields = {"data": data, "label": label} | ({} if weight is None else {"weight": weight})
+    at_once = outcome({}, fields)
+    monkeypatch.setattr(cuts, "_COUNTED_ROWS", 700)
+    assert outcome({}, fields) == at_once
 
 
 def test_a_pool_too_small_for_a_level(monkeypatch):

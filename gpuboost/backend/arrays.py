@@ -89,7 +89,8 @@ def to_host(array: Any) -> NDArray[Any]:
 
 def host_copy(array: Any) -> NDArray[Any]:
     """A new NumPy array, in row-major order."""
-    return np.array(to_host(array), order="C", copy=None if on_gpu(array) else True)
+    with near(array):  # a GPU reorders its values sooner than the host
+        return np.asarray(array.get(order="C")) if on_gpu(array) else np.array(array, order="C")
 
 
 def mark_missing(values: Any, marker: float) -> None:

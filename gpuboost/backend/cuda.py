@@ -4,7 +4,6 @@ import gc
 import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,12 +17,12 @@ from numpy.typing import NDArray
 from gpuboost.backend import abi, arrays, cache, compiler
 from gpuboost.backend.abi import Buffer
 from gpuboost.backend.base import Backend, Conveyor, DeviceError, Launch, table_at
+from gpuboost.backend.cpu import CpuBackend
 from gpuboost.backend.driver import FORK_ADVICE
 
 # Statuses that CUDA's runtime and its driver number alike.
 _OUT_OF_MEMORY, _BUSY, _CAPTURE_INVALIDATED = 2, 46, 901
 
-_MOST_COPIERS, _BYTES_FOR_A_COPIER = 8, 1 << 20
 _OLDEST_ARCHITECTURE = 70  # the first that lets a block have 64 KiB of shared memory
 _NOWHERE = Buffer(0, 0, np.dtype(np.uint8))
 _USABLE = 15 / 16  # of free memory. The rest is for graphs, and as CUDA rounds allocations up
@@ -172,8 +171,7 @@ class CudaBackend(Backend):
         with cupy.cuda.Device(gpu.index):
             self._stream = cupy.cuda.Stream(non_blocking=True)
         self._owned = _Owned(gpu.index, self._stream)
-        self._n_copiers = min(n_threads, _MOST_COPIERS)
-        self._copiers = ThreadPoolExecutor(self._n_copiers)
+        self._host = CpuBackend(n_threads)
         self._landing = _NOWHERE  # where staged host chunks arrive
         weakref.finalize(self, self._owned.release)  # if `close` is never called, or is cut short
 
@@ -274,17 +272,10 @@ class CudaBackend(Backend):
             flat = pinned.memory[: chunk.nbytes].view(chunk.dtype)
             by_row = abs(chunk.strides[0]) >= abs(chunk.strides[1])
             copy = flat.reshape(chunk.shape, order="C" if by_row else "F")
-            self._fill(*((copy, chunk) if by_row else (copy.T, chunk.T)))
+            self._host.copy_rows(*((copy, chunk) if by_row else (copy.T, chunk.T)))
             self._copy(self._landing.address, flat.ctypes.data, flat.nbytes)
             pinned.uploaded.record(self._stream)
         return table_at(self._landing.address, copy)
-
-    def _fill(self, target: NDArray[Any], source: NDArray[Any]) -> None:
-        n_parts = min(self._n_copiers, len(source), source.nbytes // _BYTES_FOR_A_COPIER)
-        if n_parts < 2:
-            return np.copyto(target, source)
-        parts = (np.array_split(each, n_parts) for each in (target, source))
-        list(self._copiers.map(np.copyto, *parts))
 
     def copy_out(self, buffer: Buffer, array: Any) -> None:
         self._copy(arrays.address(array), buffer.address, buffer.nbytes)
@@ -353,5 +344,4 @@ class CudaBackend(Backend):
         self._owned.staged = None
 
     def close(self) -> None:
-        self._copiers.shutdown()
         self._owned.release()

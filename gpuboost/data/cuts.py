@@ -6,6 +6,8 @@ This runs on the host, on a sample of rows, so that every device gets the same c
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +22,8 @@ SAMPLE_ROWS = 2**16
 SAMPLE_ROWS_PER_BIN = 64
 _FEATURES_PER_READ = 16  # a cache line of float32
 _FEATURES_PER_GATHER = 256
+_COUNTED_ROWS = 2**20  # at once, by one thread
+_MOST_THREADS = 16
 _THREADED_CELLS = 2**16  # fewer are cut sooner than threads start
 _WEIGHT_UNITS = 256  # in the median weight
 
@@ -155,7 +159,12 @@ def _float32_gaps(
 def cut_feature(
     values: NDArray[Any], weights: NDArray[np.int64] | None, max_bin: int, is_sample: bool
 ) -> FeatureCuts:
-    distinct, running = _distinct(values, weights)
+    return _cut_distinct(*_distinct(values, weights), max_bin, is_sample)
+
+
+def _cut_distinct(
+    distinct: NDArray[Any], running: NDArray[np.int64], max_bin: int, is_sample: bool
+) -> FeatureCuts:
     n_bins = max_bin - 1  # one is for missing values
     few = len(distinct) <= n_bins
     gaps = np.arange(len(distinct) - 1) if few else quantile_gaps(running, n_bins)
@@ -189,6 +198,7 @@ class CutFinder:
         self._table, self._max_bin, self._n_threads = table, max_bin, n_threads
         self._peers, self._categorical = shard.peers, set(table.categorical)
         self._sample = Sample(shard, weights, sample_size(max_bin))
+        self._turn = Lock()
         self._sampled: list[tuple[Table, Rows]] = []
 
     def read(self, first: int, part: Table) -> None:
@@ -225,27 +235,36 @@ class CutFinder:
         (feature, values), sample = column, self._sample
         if feature in self._categorical:
             return FeatureCuts(np.empty(0), 0)
-        return cut_feature(values, sample.whole_weights, self._max_bin, sample.is_partial)
+        distinct, running = _distinct(values, sample.whole_weights)
+        with self._turn:  # the rest is many short calls, between which threads fight for the GIL
+            return _cut_distinct(distinct, running, self._max_bin, sample.is_partial)
 
     def from_all_rows(self, features: Sequence[int]) -> list[FeatureCuts]:
         """This takes another pass, and keeps only the features' distinct values."""
-        by_part = [self._count(features, *each) for each in self._table.parts()]
+        by_part = [each for part in self._table.parts() for each in self._count(features, *part)]
         own = self._map(_joined, zip(*by_part, strict=True))
         every = self._map(_joined, zip(*self._peers.gather(own), strict=True))
         return [cut_feature(*counts, self._max_bin, is_sample=False) for counts in every]
 
-    def _count(self, features: Sequence[int], first: int, part: Table) -> list[Counts]:
-        rows: Rows = slice(None)
-        whole = None
-        if (weights := self._sample.weights) is not None:
-            weights = weights[first : first + part.n_rows]
-            rows = np.flatnonzero(weights)
-            whole = self._sample.as_whole(weights[rows])
-        return self._map(lambda i: _counts(part.columns(slice(i, i + 1), rows)[0], whole), features)
+    def _count(self, features: Sequence[int], first: int, part: Table) -> list[list[Counts]]:
+        """For each block of the part's rows, and each feature."""
+
+        def count(task: tuple[int, int]) -> Counts:
+            start, feature = task
+            end = min(start + _COUNTED_ROWS, part.n_rows)
+            rows: Rows = slice(start, end)
+            whole = None
+            if (weights := self._sample.weights) is not None:
+                rows = start + np.flatnonzero(weights[first + start : first + end])
+                whole = self._sample.as_whole(weights[first + rows])
+            return _counts(part.columns(slice(feature, feature + 1), rows)[0], whole)
+
+        found = self._map(count, product(range(0, max(1, part.n_rows), _COUNTED_ROWS), features))
+        return [found[i : i + len(features)] for i in range(0, len(found), len(features))]
 
     def _map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         items = list(items)
         if len(items) == 1 or self._table.n_rows * self._table.n_features < _THREADED_CELLS:
             return list(map(function, items))
-        with ThreadPoolExecutor(self._n_threads) as pool:
+        with ThreadPoolExecutor(min(self._n_threads, _MOST_THREADS)) as pool:
             return list(pool.map(function, items))

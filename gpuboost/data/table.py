@@ -207,8 +207,8 @@ class Table:
 
     def columns(self, features: slice, rows: Rows) -> NDArray[Any]:
         """A new host array with one row for each of the features."""
-        values = arrays.to_host(self.source.read(rows, features, self.missing)).T
-        return values if isinstance(self.source, Frame) else values.copy()
+        values = self.source.read(rows, features, self.missing).T
+        return values if isinstance(self.source, Frame) else arrays.host_copy(values)
 
 
 def _refuse_shifted(source: Source, schema: Schema) -> None:

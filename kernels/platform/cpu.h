@@ -23,6 +23,7 @@ struct Dim {
 constexpr Dim threadIdx{0}, blockDim{1};
 static thread_local Dim blockIdx, gridDim;
 inline void __syncthreads() {}
+inline void __syncwarp() {}
 
 constexpr int kWarp = 1, kMaxWarps = 1;
 constexpr int kInFlight = 1;  // prefetch() does that job here

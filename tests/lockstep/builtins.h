@@ -18,6 +18,8 @@ inline int* dynamic_shared() { return (int*)lockstep::dynamic_memory.get(kHistog
 
 __attribute__((noinline)) inline void __syncthreads(lockstep::Site site = {}) { lockstep::block.barrier(site); }
 
+__attribute__((noinline)) inline void __syncwarp(lockstep::Site site = {}) { lockstep::block.exchange(~0u, 0, site); }
+
 __attribute__((noinline)) inline int __shfl_sync(u32 mask, int value, int from, lockstep::Site site = {}) {
   return lockstep::block.exchange(mask, value, site)[from & 31];
 }
