@@ -36,7 +36,7 @@ def prepare(target: str) -> Path:
     if target != "demo":
         extras.add(target)
     if target == "test":
-        extras.add("notebooks")  # which the tests need too; this saves `make notebooks` a build
+        extras |= {"lint", "notebooks"}  # which saves each of those targets a build
     if target == "test" and not cuda and sys.platform == "linux":
         extras.add("cuda13")  # NVRTC compiles the kernels without a GPU
     if target == "gpu-check" and cuda:

@@ -7,11 +7,12 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 
 import gpuboost as gb
-from gpuboost import devices
+from gpuboost import devices, self_check
 from gpuboost.backend import abi, cache, cpu, driver
 from tests import cupy_double, lockstep
 from tests.cupy_double.errors import CUDARuntimeError, NVRTCError, Status
@@ -26,7 +27,10 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def machine(folder):
+def machine(folder, monkeypatch):
+    """Its self-check ends after the first fit, as these tests run it again and again."""
+    whole = self_check.evidence
+    monkeypatch.setattr(self_check, "evidence", lambda backend: islice(whole(backend), 3))
     with cupy_double.installed(cpu.load_build("baseline"), folder, trusted=False) as machine:
         yield machine
 

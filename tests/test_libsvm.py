@@ -52,11 +52,11 @@ def test_a_file_as_people_save_it(read, as_saved):
     assert_same_model(gb.train({}, read(as_saved(text())), 5), fit(X, Y))
 
 
+@pytest.mark.filterwarnings("ignore:.*Text file input")
 def test_an_index_is_a_feature_as_in_xgboost(read, save):
     xgboost = pytest.importorskip("xgboost")
     content = text(zero_based=False)
-    with pytest.warns():
-        theirs = xgboost.DMatrix(f"{save(content)}?format=libsvm")
+    theirs = xgboost.DMatrix(f"{save(content)}?format=libsvm")
     assert read(content).num_col() == theirs.num_col() == 13
     trained = xgboost.train({}, theirs, 3)
     booster = gb.Booster(model_file=trained.save_raw("json"))

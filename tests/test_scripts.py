@@ -34,12 +34,12 @@ def pip_calls(tmp_path, monkeypatch):
 
 def test_the_install_is_redone_only_for_new_extras_or_sources(pip_calls, tmp_path):
     assert pip_calls("demo") == ["install ."]
-    assert pip_calls("test") == ["install .[cuda13,notebooks,test]"]
+    assert pip_calls("test") == ["install .[cuda13,lint,notebooks,test]"]
     assert pip_calls("demo") == pip_calls("notebooks") == []
     (tmp_path / "kernels/new.cu").write_text("")
-    assert pip_calls("demo") == ["install .[cuda13,notebooks,test]"]
+    assert pip_calls("demo") == ["install .[cuda13,lint,notebooks,test]"]
     (tmp_path / "kernels/new.cu").unlink()
-    assert pip_calls("demo") == ["install .[cuda13,notebooks,test]"]
+    assert pip_calls("demo") == ["install .[cuda13,lint,notebooks,test]"]
 
 
 def test_rival_wheels_are_never_installed_together(pip_calls):
