@@ -138,7 +138,7 @@ def main(argv: list[str]) -> None:
             if any(part in name for part in options.only):
                 call = prepare(bench)
                 ours, peer = (_time(call, each) for each in LIBRARIES)
-                with dask.config.set({"gpuboost.cells-per-worker": 1}):
+                with dask.config.set({"gpuboost.rows-per-worker": 1}):
                     on_all = _time(call, gpuboost.dask)
                 results[name] = [ours, on_all, peer]
                 times = "".join(f"{each:12.4f}" for each in results[name])

@@ -138,7 +138,7 @@ def dask() -> None:
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(n_gpus))))
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    every_worker = config.set({"gpuboost.cells-per-worker": 1})
+    every_worker = config.set({"gpuboost.rows-per-worker": 1})
     with every_worker, Client(n_workers=max(2, n_gpus), **local) as client:
         client.run(_see_only, visible.split(","))
         X, y = table(N_ROWS)

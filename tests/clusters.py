@@ -21,7 +21,7 @@ def cluster(n_workers, **options):
     if options.get("protocol") != "inproc":
         options["host"] = "127.0.0.1"
     with (
-        dask.config.set({"distributed.scheduler.http.routes": [], "gpuboost.cells-per-worker": 1}),
+        dask.config.set({"distributed.scheduler.http.routes": [], "gpuboost.rows-per-worker": 1}),
         LocalCluster(
             n_workers=n_workers,
             dashboard_address="127.0.0.1:0",

@@ -76,14 +76,14 @@ def test_evaluation_sets_and_early_stopping(client, capsys):
     assert result["booster"].num_boosted_rounds() < 47
 
 
-@pytest.mark.parametrize(("least", "shares"), [(1, [300] * 3), (2000, [450] * 2), (2**22, [900])])
+@pytest.mark.parametrize(("least", "shares"), [(1, [300] * 3), (400, [450] * 2), (2**17, [900])])
 def test_one_partition_is_shared_by_workers_with_enough_to_do(client, tmp_path, least, shares):
     def squares(margins, matrix):
         (tmp_path / f"{os.getpid()}").write_text(str(matrix.num_row()))
         return margins - matrix.get_label(), np.ones(len(margins))
 
     data = dgb.DaskDMatrix(client, spread(client, X, [0, 900]), y)
-    with dask.config.set({"gpuboost.cells-per-worker": least}):
+    with dask.config.set({"gpuboost.rows-per-worker": least}):
         result = dgb.train(client, PARAMS, data, 3, obj=squares, coll_cfg=None)
     assert [int(each.read_text()) for each in tmp_path.iterdir()] == shares
     assert_same(result, PARAMS, gb.DMatrix(X, y), 3, obj=squares)

@@ -24,7 +24,7 @@ from gpuboost.history import EvalsLog
 from gpuboost.training.rounds import rescue
 from gpuboost.training.signals import unwinding_on_sigterm
 
-_CELLS_PER_WORKER = 2**22
+_ROWS_PER_WORKER, _CELLS_PER_WORKER = 2**17, 2**26
 _POLL_SECONDS = 0.25
 _LAST_WORD_SECONDS = 3  # for the workers to send the finished rounds of a fit that has failed
 _WAY_OUT = "To resume, pass the latest checkpoint as xgb_model."
@@ -43,7 +43,7 @@ def fit(
         if not matrix.num_row():
             raise ValueError(f"{what} has no rows.")
     workers = _running_workers(client)
-    threads = _threads_to_use(workers, max(m.num_row() * m.num_col() for m in matrices.values()))
+    threads = _threads_to_use(workers, max(map(_most_workers, matrices.values())))
     training, *others = matrices.values()
     runs = {address: each for address, each in training.divide(threads).items() if each}
     divisions = [runs, *(each.divide({k: threads[k] for k in runs}) for each in others)]
@@ -97,11 +97,16 @@ def _running_workers(client: Client) -> dict[str, dict[str, Any]]:
     )
 
 
-def _threads_to_use(workers: Mapping[str, Any], n_cells: int) -> dict[str, int]:
-    """By address. A worker with few cells would spend longer on messages than it saves."""
-    least = int(dask.config.get("gpuboost.cells-per-worker", _CELLS_PER_WORKER))
-    by_size = sorted(workers, key=lambda address: (-workers[address]["nthreads"], address))
-    chosen = by_size[: max(1, n_cells // max(1, least))]
+def _most_workers(matrix: DaskDMatrix) -> int:
+    """Few rows take less time to sum than their histograms to send. Many cells need the memory."""
+    least_rows = max(1, int(dask.config.get("gpuboost.rows-per-worker", _ROWS_PER_WORKER)))
+    n_rows = matrix.num_row()
+    return max(1, n_rows // least_rows, n_rows * matrix.num_col() // _CELLS_PER_WORKER)
+
+
+def _threads_to_use(workers: Mapping[str, Any], count: int) -> dict[str, int]:
+    """By address, of the largest so many workers."""
+    chosen = sorted(workers, key=lambda address: (-workers[address]["nthreads"], address))[:count]
     return {address: workers[address]["nthreads"] for address in sorted(chosen)}
 
 
