@@ -174,7 +174,7 @@ class DMatrix(RowAccessors):
     def bins_like(self, backend: Backend, other: Bins) -> Bins:
         """For training: the rows, binned with the training data's cuts and kept in its form."""
         if isinstance(other, sparse.SparseBins):
-            return other.like(backend, self.table, thread_count(self._n_threads))
+            return other.like(backend, self.table, thread_count(self._n_threads), self.shard)
         return bin_with(backend, self.table, other.columns)
 
 

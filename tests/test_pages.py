@@ -270,6 +270,19 @@ def test_sparse_workers_need_not_all_have_a_limit():
     assert on_workers(2, work) == [gb.train({}, gb.DMatrix(values, Y), 1).save_raw()] * 2
 
 
+def test_a_sparse_worker_plans_for_the_columns_that_only_others_have():
+    values = np.where(X[:2000] > 2, X[:2000].round(2), 0)
+    values[:1000, 1:] = 0
+
+    def work(peers):
+        shard, rows = share(peers, [0, 1000, 2000])
+        data = gb.DMatrix(sparse.csr_array(values[rows]), Y[rows], shard=shard)
+        params = ON_ONE_CORE | {"memory_limit": ["1MB", None][peers.rank]}
+        return gb.train(params, data, 1).save_raw()
+
+    assert on_workers(2, work) == [gb.train({}, gb.DMatrix(values, Y[:2000]), 1).save_raw()] * 2
+
+
 @pytest.mark.parametrize(
     ("given", "meant"),
     [("8GB", 8e9), ("1.5 gib", 1.5 * 2**30), ("512M", 512e6), ("1e6", 1e6), (2**40, 2**40)],

@@ -33,10 +33,7 @@ class Bundles:
 
     def __init__(self, backend: Backend, bins: SparseBins, peers: Peers) -> None:
         self._bins, entries, group = bins, bins.entries, abi.constants()["kGroup"]
-        counts = np.diff(entries.starts)
-        has_missing = counts > 0
-        has_missing[has_missing] = entries.bins[entries.starts[:-1][has_missing]] == 0
-        counts, has_missing = np.sum(peers.gather(counts), 0), np.any(peers.gather(has_missing), 0)
+        counts, has_missing = bins.census
         lines = bins.columns.n_bins - 1 - (entries.usual > 0)
         is_long = counts > _longest_scan(backend, peers)
         self.has_long_columns = bool(is_long.any())

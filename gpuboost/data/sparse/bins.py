@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer
+from gpuboost.backend.peers import Peers
 from gpuboost.data.bins import Bins, bin_with, require_dense_room
 from gpuboost.data.categories import require_kinds
 from gpuboost.data.columns import Columns, starts_of
@@ -22,6 +23,9 @@ LEAST_ENTRIES = 16  # for each of its bins, or a column gets no histogram and is
 # What a tree of depth 6 spends on each of these, where a dense cell costs 1.
 _DENSE_BIN, _SUMMED_ENTRY, _SUMMED_BIN, _SCANNED_ENTRY = 120, 7, 225, 40
 _FULL_SHARE = 1 / 8  # a column that lists more of the rows also has a byte for each
+
+# Over all workers: how many entries each column lists, and whether any of them is missing.
+Census = tuple[NDArray[np.int64], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Entries:
         found = blocks.map(lambda block: _bin(block, columns, usual))
         counts, rows, bins = map(np.concatenate, zip(*found, strict=True))
         return cls(starts_of(counts), rows, bins, usual)
+
+    def census(self, peers: Peers) -> Census:
+        counts = np.diff(self.starts)
+        has_missing = counts > 0
+        has_missing[has_missing] = self.bins[self.starts[:-1][has_missing]] == 0
+        return np.sum(peers.gather(counts), 0), np.any(peers.gather(has_missing), 0)
 
 
 def _bin(block: Block, columns: Columns, usual: NDArray[np.uint8]) -> tuple[NDArray[Any], ...]:
@@ -63,16 +73,18 @@ class SparseBins(Bins):
 
     entries: Entries
     listed: dict[str, Any]  # the other members of the kernels' Entries
+    census: Census  # kept, as it sizes the histograms and a rehearsal can't ask the peers
 
     @classmethod
     def upload(
         cls,
         backend: Backend,
         columns: Columns,
-        n_rows: int,
+        shard: Shard,
         entries: Entries,
         crowded: frozenset[int] = frozenset(),
     ) -> "SparseBins":
+        n_rows, census = shard.n_rows, entries.census(shard.peers)
         full = np.flatnonzero(np.diff(entries.starts) > _FULL_SHARE * n_rows)
         places = np.full(len(columns), -1, np.int32)
         places[full] = range(len(full))
@@ -83,7 +95,9 @@ class SparseBins(Bins):
         arrays = vars(entries) | {"places": places}
         listed = {name: backend.upload(array) for name, array in arrays.items()}
         cells = backend.upload(by_column)
-        return cls(columns, n_rows, cells, crowded=crowded, entries=entries, listed=listed)
+        return cls(
+            columns, n_rows, cells, crowded=crowded, entries=entries, listed=listed, census=census
+        )
 
     def entries_struct(self) -> dict[str, Any]:
         return self.listed | {"full": self.struct()}
@@ -96,11 +110,11 @@ class SparseBins(Bins):
         listed = {name: copy(buffer) for name, buffer in self.listed.items()}
         return replace(self, by_column=copy(self.by_column), listed=listed)
 
-    def like(self, backend: Backend, table: Table, n_threads: int) -> "SparseBins":
+    def like(self, backend: Backend, table: Table, n_threads: int, shard: Shard) -> "SparseBins":
         """Another table, sparse or not, with the same cuts."""
         require_kinds(table, self.columns.features[self.columns.n_bins > 2], ())
         entries = Entries.of(Blocks(table, n_threads), self.columns)
-        return self.upload(backend, self.columns, table.n_rows, entries)
+        return self.upload(backend, self.columns, shard, entries)
 
 
 def densely(backend: Backend, bins: Bins, table: Table) -> Bins:
@@ -138,4 +152,4 @@ def cut_and_bin(
     counts = np.sum(shard.peers.gather(blocks.counts), axis=0)
     if _are_faster_dense(columns, counts[columns.features], shard.n_all_rows):
         return replace(bin_with(backend, table, columns), crowded=crowded)
-    return SparseBins.upload(backend, columns, table.n_rows, Entries.of(blocks, columns), crowded)
+    return SparseBins.upload(backend, columns, shard, Entries.of(blocks, columns), crowded)
