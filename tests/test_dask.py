@@ -18,6 +18,7 @@ from sklearn.metrics import mean_absolute_error
 import gpuboost as gb
 from gpuboost import dask as dgb
 from gpuboost.callback import EvaluationMonitor, LearningRateScheduler, TrainingCallback
+from gpuboost.dask import fitting
 from tests.clusters import addresses, cluster, eventually, is_tidy, spread, table
 
 EDGES = [0, 0, 7, 500, 500, 611, 900, 900]  # uneven, and three are empty
@@ -103,6 +104,14 @@ def test_sparse_chunks_and_max_bin(client, layout):
     assert_same(result, PARAMS, gb.QuantileDMatrix(sparse.csr_array(values), y, max_bin=16), 3)
     predicted = dgb.predict(client, result, chunks).compute()
     np.testing.assert_array_equal(predicted, result["booster"].predict(values))
+
+
+def test_absent_cells_call_for_no_more_workers(client, monkeypatch):
+    monkeypatch.setattr(fitting, "_CELLS_PER_WORKER", 300)
+    dense = da.from_array(np.eye(30), (10, -1))
+    matrices = [dgb.DaskDMatrix(client, X) for X in (dense, dense.map_blocks(sparse.csr_array))]
+    with dask.config.set({"gpuboost.rows-per-worker": 100}):
+        assert list(map(fitting._most_workers, matrices)) == [3, 1]
 
 
 def test_columns_of_one_shuffle_stay_together(client):

@@ -100,8 +100,7 @@ def _running_workers(client: Client) -> dict[str, dict[str, Any]]:
 def _most_workers(matrix: DaskDMatrix) -> int:
     """Few rows take less time to sum than their histograms to send. Many cells need the memory."""
     least_rows = max(1, int(dask.config.get("gpuboost.rows-per-worker", _ROWS_PER_WORKER)))
-    n_rows = matrix.num_row()
-    return max(1, n_rows // least_rows, n_rows * matrix.num_col() // _CELLS_PER_WORKER)
+    return max(1, matrix.num_row() // least_rows, matrix.X.n_cells // _CELLS_PER_WORKER)
 
 
 def _threads_to_use(workers: Mapping[str, Any], count: int) -> dict[str, int]:

@@ -51,6 +51,7 @@ class Partitioned:
 
     parts: Sequence[Any]  # futures, or one array that the client holds
     starts: Sequence[int]
+    n_cells: int  # of a sparse matrix, just those that are stored
 
     @property
     def n_rows(self) -> int:
@@ -77,8 +78,8 @@ def _cut(part: Any, rows: slice) -> Any:
     return (part.tocsr() if hasattr(type(part), "tocsr") else getattr(part, "iloc", part))[rows]
 
 
-def _count_rows(part: Any) -> int:
-    return int(part.shape[0])
+def _measure(part: Any) -> tuple[int, int]:
+    return int(part.shape[0]), int(part.size)
 
 
 def together(run: Callable[[list[Any]], Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,14 +102,14 @@ def computed(client: Client, given: Mapping[str, Any]) -> dict[str, Any]:
 def persist(client: Client, given: Mapping[str, Any]) -> dict[str, Partitioned]:
     lazy = {name: by_rows(each, name) for name, each in given.items() if _is_lazy(name, each)}
     futures = {name: _futures(each) for name, each in together(client.persist, lazy).items()}
-    counts = {name: client.map(_count_rows, each, pure=False) for name, each in futures.items()}
-    found = {
-        name: Partitioned(futures[name], [0, *accumulate(each)])
-        for name, each in client.gather(counts).items()
-    }
+    sizes = {name: client.map(_measure, each, pure=False) for name, each in futures.items()}
+    found = {}
+    for name, each in client.gather(sizes).items():
+        rows, cells = zip(*each, strict=True)
+        found[name] = Partitioned(futures[name], [0, *accumulate(rows)], sum(cells))
     for name in given.keys() - lazy.keys():
         values = given[name] if np.ma.isMaskedArray(given[name]) else arrays.to_host(given[name])
-        found[name] = Partitioned([values], [0, len(values)])
+        found[name] = Partitioned([values], [0, len(values)], values.size)
     return found
 
 
