@@ -153,8 +153,10 @@ class Booster(Notes, Inspection):
                 result = predictor.predict_one(table, output_margin)
             else:
                 result = predictor.predict(backend, table, output_margin, base_margin)
+        if not strict_shape or result.ndim > 1:
+            return result
         with arrays.near(result):
-            return result.reshape(-1, 1) if strict_shape and result.ndim == 1 else result
+            return result.reshape(-1, 1)
 
     def explain(
         self,

@@ -44,6 +44,8 @@ Opened = tuple[Source | Unread, Sequence[Any] | None]  # the values, and the col
 
 
 def open_table(values: Any) -> Opened:
+    if type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "biuf":
+        return Dense(values), None  # the general way adds a tenth to the prediction of one row
     if isinstance(values, Source | Unread):
         return values, None
     if isinstance(values, np.ndarray | list | tuple) or arrays.on_gpu(values):
@@ -82,10 +84,8 @@ def _require_two_axes(shape: tuple[int, ...]) -> None:
 def _open_sparse(values: Any) -> Sparse:
     _require_two_axes(values.shape)
     matrix = values.get() if type(values).__module__.startswith("cupyx") else values
-    if getattr(matrix, "format", None) in (
-        "csr",
-        "csc",
-    ):  # SciPy takes their indices on trust, and would crash
+    # SciPy takes these formats' indices on trust, and would crash.
+    if getattr(matrix, "format", None) in ("csr", "csc"):
         indices, size = matrix.indices[: matrix.indptr[-1]], matrix.shape[matrix.format == "csr"]
         if len(indices) and indices.view(f"u{indices.itemsize}").max() >= size:
             raise ValueError(
