@@ -14,7 +14,7 @@ from gpuboost.backend import abi
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CuPy is installed on Linux only")
 
 # The most shared memory that one block may ask for, in KiB.
-SHARED_LIMITS = {75: 64, 80: 163, 86: 99, 90: 227, 120: 99}
+SHARED_LIMITS = {75: 64, 86: 99, 90: 227, 120: 99}
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,8 @@ RESUMING = """
     def slow_schedule(index):
         if index == alarm_round:
             os.write(writer, b"!")
-            time.sleep(pause)
+            for _ in range(100 * pause):  # one long sleep would miss a signal just before it
+                time.sleep(0.01)
         return 0.1 * 0.995**index
 
     def stopped_by(number, folder, interval, at_round, delay, wait):

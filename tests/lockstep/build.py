@@ -20,7 +20,7 @@ _FLAGS = (
 )
 FAST = ("-O2",)
 SANITIZED = (
-    "-O0",  # optimising would take longer than it saves
+    "-O1",
     "-g1",
     "-fsanitize=address,undefined,float-cast-overflow",
     "-fno-sanitize-recover=all",

@@ -13,7 +13,7 @@ from tests.lockstep.memory import ExactBackend
 
 
 def cpu_library() -> ctypes.CDLL:
-    flags = (*build.SANITIZED, "-fopenmp", "-march=native")
+    flags = (*build.SANITIZED, "-fopenmp", "-march=native", "-O0")  # -O1 takes long to compile
     return load_library(str(build.build(abi.source_folder() / "platform" / "cpu.cpp", flags)))
 
 
