@@ -101,8 +101,9 @@ def _install(python: Path, extras: set[str], record: Path) -> None:
     requirement = f".[{','.join(wanted)}]" if wanted else "."
     print(f"Building and installing {requirement} in {record.parent.name}", flush=True)
     record.write_text(json.dumps({"sources": "", "extras": wanted}))  # in case this is cut short
-    options = "--quiet", "--disable-pip-version-check", "--no-compile"
-    _run(python, "-m", "pip", "install", *options, "-e", requirement)
+    _run(
+        python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", requirement
+    )
     record.write_text(json.dumps({"sources": sources, "extras": wanted}))
 
 
