@@ -48,7 +48,7 @@ __device__ inline void add_rows(BlockHistogram<Bin>& sums, const Bin* bins, int 
   const u32 step = blockDim.x / Histogram::kThreadsPerRow, last = count - 1;
   const u32 in_warp = threadIdx.x % kWarp / Histogram::kThreadsPerRow;
   for (u32 i = threadIdx.x / Histogram::kThreadsPerRow; i - in_warp <= last; i += step * kInFlight) {
-    __syncwarp();  // or the threads that once stop for a carry would run apart from then on
+    __syncwarp();  // or the threads that once stop for a carry may run apart from then on
     const i64 ahead = rows[lesser(i + kPrefetchRows, last)];
     prefetch(bins + ahead * kGroup), prefetch(gh + ahead);
     typename Histogram::Row fetched[kInFlight];

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +22,6 @@ SAMPLE_ROWS_PER_BIN = 64
 _FEATURES_PER_READ = 16  # a cache line of float32
 _FEATURES_PER_GATHER = 256
 _COUNTED_ROWS = 2**20  # at once, by one thread
-_MOST_THREADS = 16
 _THREADED_CELLS = 2**16  # fewer are cut sooner than threads start
 _WEIGHT_UNITS = 256  # in the median weight
 
@@ -159,12 +157,7 @@ def _float32_gaps(
 def cut_feature(
     values: NDArray[Any], weights: NDArray[np.int64] | None, max_bin: int, is_sample: bool
 ) -> FeatureCuts:
-    return _cut_distinct(*_distinct(values, weights), max_bin, is_sample)
-
-
-def _cut_distinct(
-    distinct: NDArray[Any], running: NDArray[np.int64], max_bin: int, is_sample: bool
-) -> FeatureCuts:
+    distinct, running = _distinct(values, weights)
     n_bins = max_bin - 1  # one is for missing values
     few = len(distinct) <= n_bins
     gaps = np.arange(len(distinct) - 1) if few else quantile_gaps(running, n_bins)
@@ -198,7 +191,6 @@ class CutFinder:
         self._table, self._max_bin, self._n_threads = table, max_bin, n_threads
         self._peers, self._categorical = shard.peers, set(table.categorical)
         self._sample = Sample(shard, weights, sample_size(max_bin))
-        self._turn = Lock()
         self._sampled: list[tuple[Table, Rows]] = []
 
     def read(self, first: int, part: Table) -> None:
@@ -235,9 +227,7 @@ class CutFinder:
         (feature, values), sample = column, self._sample
         if feature in self._categorical:
             return FeatureCuts(np.empty(0), 0)
-        distinct, running = _distinct(values, sample.whole_weights)
-        with self._turn:  # the rest is many short calls, between which threads fight for the GIL
-            return _cut_distinct(distinct, running, self._max_bin, sample.is_partial)
+        return cut_feature(values, sample.whole_weights, self._max_bin, sample.is_partial)
 
     def from_all_rows(self, features: Sequence[int]) -> list[FeatureCuts]:
         """This takes another pass, and keeps only the features' distinct values."""
@@ -266,5 +256,5 @@ class CutFinder:
         items = list(items)
         if len(items) == 1 or self._table.n_rows * self._table.n_features < _THREADED_CELLS:
             return list(map(function, items))
-        with ThreadPoolExecutor(min(self._n_threads, _MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(self._n_threads) as pool:
             return list(pool.map(function, items))
