@@ -63,7 +63,7 @@ def test_the_pool_and_the_batch_change_no_byte(new_backend, name, pool_bytes, ba
 
 
 def test_fibers_for_other_processors_agree():
-    flags = (*build.FAST, "-DLOCKSTEP_PORTABLE")
+    flags = ("-O0", "-DLOCKSTEP_PORTABLE")
     portable = lockstep.load(build.build(build.HERE / "kernels.cpp", flags))
     name = "full, 65 rows, depth 1"
     assert FITS[name].results(partial(ExactBackend, 2, portable)) == expected(name)
