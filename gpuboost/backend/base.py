@@ -210,6 +210,23 @@ class Backend(ABC):
         raise TypeError("Binned data lives in device memory, and can't be pickled or deep-copied.")
 
 
+def copy_lines(
+    backend: Backend, source: Buffer, target: Buffer, size: int, count: int, steps: tuple[int, int]
+) -> Launch:
+    """Copies `count` lines of `size` values, which lie `steps` apart in the source and target."""
+    itemsize = source.dtype.itemsize
+    return backend.launch_on_rows(
+        "copy_bytes",
+        count * size * itemsize,
+        source=source,
+        target=target,
+        n_bytes=size * itemsize,
+        n_lines=count,
+        source_step=steps[0] * itemsize,
+        target_step=steps[1] * itemsize,
+    )
+
+
 def table_at(address: int, chunk: Any) -> dict[str, Any]:
     """The `Table` for values at `address` that are laid out like `chunk`."""
     return {

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from gpuboost.backend import abi, arrays
 from gpuboost.backend.abi import Buffer
-from gpuboost.backend.base import Backend, Launch, table_at
+from gpuboost.backend.base import Backend, Launch, copy_lines, table_at
 from gpuboost.backend.memory import require_host
 
 BUILDS = ("baseline", "avx2", "avx512")
 _CACHE_LINE = 64
-_BYTES_FOR_A_THREAD = 1 << 19
+_THREADED_BYTES = 1 << 20
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
 _BYTES_BETWEEN_SIGNAL_CHECKS = 32 << 20
 _LAUNCH = np.dtype([("entry", "u8"), ("record", "u8"), ("blocks", "i4"), ("threads", "i4")])
@@ -114,20 +114,12 @@ class CpuBackend(Backend):
 
     def copy_rows(self, target: NDArray[Any], source: NDArray[Any]) -> None:
         """Fills a contiguous 2-D array, on several threads if the source's rows are contiguous."""
-        if source.nbytes < 2 * _BYTES_FOR_A_THREAD or source.strides[1] != source.itemsize:
+        if source.nbytes < _THREADED_BYTES or source.strides[1] != source.itemsize:
             return np.copyto(target, source)
         n_lines = 1 if source.flags.c_contiguous else len(source)
-        copy = self.launch(
-            "copy_bytes",
-            source.nbytes // _BYTES_FOR_A_THREAD,
-            source=Buffer(source.ctypes.data, source.size, source.dtype),
-            target=Buffer(target.ctypes.data, target.size, target.dtype),
-            n_bytes=source.nbytes // n_lines,
-            n_lines=n_lines,
-            source_step=source.strides[0],
-            target_step=target.strides[0],
-        )
-        return self.run(copy)
+        start, end = (Buffer(each.ctypes.data, each.size, each.dtype) for each in (source, target))
+        steps = source.strides[0] // source.itemsize, target.shape[1]
+        return self.run(copy_lines(self, start, end, source.size // n_lines, n_lines, steps))
 
     def copy_out(self, buffer: Buffer, array: Any) -> None:
         ctypes.memmove(array.ctypes.data, buffer.address, buffer.nbytes)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.backend import Backend, Buffer, Launch, abi
+from gpuboost.backend.base import copy_lines
 from gpuboost.data.categories import CategoryFinder, numbered, require_kinds
 from gpuboost.data.columns import Columns, order_keys
 from gpuboost.data.cuts import CutFinder, FeatureCuts
@@ -22,23 +23,6 @@ SPARSE_CELL_LIMIT = 2**33
 
 def copy_launch(backend: Backend, source: Buffer, target: Buffer) -> Launch:
     return copy_lines(backend, source, target, source.size, 1, (0, 0))
-
-
-def copy_lines(
-    backend: Backend, source: Buffer, target: Buffer, size: int, count: int, steps: tuple[int, int]
-) -> Launch:
-    """Copies `count` lines of `size` values, which lie `steps` apart in the source and target."""
-    itemsize = source.dtype.itemsize
-    return backend.launch_on_rows(
-        "copy_bytes",
-        count * size * itemsize,
-        source=source,
-        target=target,
-        n_bytes=size * itemsize,
-        n_lines=count,
-        source_step=steps[0] * itemsize,
-        target_step=steps[1] * itemsize,
-    )
 
 
 def on_some_rows(

@@ -27,6 +27,7 @@ _WEIGHT_UNITS = 256  # in the median weight
 
 T = TypeVar("T")
 Counts = tuple[NDArray[Any], NDArray[np.int64]]  # distinct values, and the weight of each
+Block = tuple[Rows, NDArray[np.int64] | None]  # rows that have weight, and their whole weights
 
 
 @dataclass(frozen=True)
@@ -238,19 +239,22 @@ class CutFinder:
 
     def _count(self, features: Sequence[int], first: int, part: Table) -> list[list[Counts]]:
         """For each block of the part's rows, and each feature."""
+        starts = range(0, max(1, part.n_rows), _COUNTED_ROWS)
+        blocks = [self._block(first, at, min(at + _COUNTED_ROWS, part.n_rows)) for at in starts]
 
-        def count(task: tuple[int, int]) -> Counts:
-            start, feature = task
-            end = min(start + _COUNTED_ROWS, part.n_rows)
-            rows: Rows = slice(start, end)
-            whole = None
-            if (weights := self._sample.weights) is not None:
-                rows = start + np.flatnonzero(weights[first + start : first + end])
-                whole = self._sample.as_whole(weights[first + rows])
-            return _counts(part.columns(slice(feature, feature + 1), rows)[0], whole)
+        def count(task: tuple[Block, int]) -> Counts:
+            (rows, weights), feature = task
+            return _counts(part.columns(slice(feature, feature + 1), rows)[0], weights)
 
-        found = self._map(count, product(range(0, max(1, part.n_rows), _COUNTED_ROWS), features))
+        found = self._map(count, product(blocks, features))
         return [found[i : i + len(features)] for i in range(0, len(found), len(features))]
+
+    def _block(self, first: int, start: int, end: int) -> Block:
+        """Of rows `start` to `end` of the part that begins at row `first`."""
+        if (weights := self._sample.weights) is None:
+            return slice(start, end), None
+        rows = start + np.flatnonzero(weights[first + start : first + end])
+        return rows, self._sample.as_whole(weights[first + rows])
 
     def _map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         items = list(items)

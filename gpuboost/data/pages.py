@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from gpuboost.backend import Backend, Buffer, abi
-from gpuboost.data.bins import Bins, copy_launch, copy_lines
+from gpuboost.backend.base import copy_lines
+from gpuboost.data.bins import Bins, copy_launch
 
 
 def moved(buffer: Buffer, source: Backend, target: Backend) -> Buffer:
