@@ -6,7 +6,7 @@ PREPARE := $(PYTHON) -m scripts.environment
 RUN := .venv/bin/python -m
 RUN_WITH_PEERS := .venv-bench/bin/python -m
 
-.PHONY: help demo doctor test lint notebooks bench bench-quick bench-features bench-uses bench-dask gpu-check
+.PHONY: help demo doctor test lint notebooks bench bench-quick bench-accuracy bench-features bench-uses bench-dask gpu-check
 .NOTPARALLEL: # the targets share an environment
 
 help: ## List the targets
@@ -41,6 +41,10 @@ bench: ## Time whole fits beside XGBoost, LightGBM, CatBoost and bonsai-gbt
 bench-quick: ## The same, in its quick mode
 	@$(PREPARE) bench
 	$(RUN_WITH_PEERS) benchmarks.fit --quick $(ARGS)
+
+bench-accuracy: ## Compare losses with no tuning on the tables in ARGS=folder, beside the peers' defaults
+	@$(PREPARE) bench
+	$(RUN_WITH_PEERS) benchmarks.accuracy $(ARGS)
 
 bench-features: ## Time each feature of training beside XGBoost
 	@$(PREPARE) bench
