@@ -20,7 +20,9 @@ from gpuboost.backend import Backend
 from gpuboost.boosting import Boosting
 from gpuboost.devices import open_backend
 from gpuboost.growth.sorted_search import METHODS, with_values
+from gpuboost.learner import Learner
 from gpuboost.params import parse
+from gpuboost.room import Room
 
 WARM_ROUNDS, TIMED_ROUNDS = 30, 10  # early trees are better balanced than typical ones
 
@@ -43,7 +45,7 @@ def profile(backend: Backend, shape: Shape, threads: int, more: dict[str, Any]) 
         bins = with_values(backend, bins, matrix.table)
     backend.wait()
     binning = time.perf_counter() - start
-    boosting = Boosting(backend, params, (bins, matrix.labelled("The table")), [])
+    boosting = Boosting(Learner(Room(backend), params, (bins, matrix.labelled("The table")), []))
 
     def boost(rounds: int) -> None:
         for done in range(0, rounds, boosting.max_rounds):

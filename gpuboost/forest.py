@@ -36,6 +36,8 @@ DEEPEST = 1024  # of any tree; XGBoost's can be deeper than those that training 
 READS = ("values", "codes", "levels", "codes or levels")
 UNNAMED = 1  # the code for each of XGBoost's codes that no split names
 
+AUTO_NOTE = "gpuboost_auto"  # the attribute that says what n_estimators="auto" chose
+
 Category = str | int | float
 
 
@@ -202,7 +204,7 @@ class Model:
         attributes = {
             name: value
             for name, value in self.attributes.items()
-            if name not in ("best_iteration", "best_score")
+            if name not in ("best_iteration", "best_score", AUTO_NOTE)
         }
         return replace(
             self, forest=forest, best_score=None, attributes=attributes, training_state=None

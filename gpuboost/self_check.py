@@ -21,6 +21,7 @@ from gpuboost.data.table import Table
 from gpuboost.forest import Encoding, Model
 from gpuboost.growth.sorted_search import METHODS, with_values
 from gpuboost.inference import Predictor
+from gpuboost.learner import Learner
 from gpuboost.matrix import DMatrix
 from gpuboost.room import Room, SetUp
 
@@ -38,12 +39,12 @@ def _fit(backend: Backend, name: str, matrix: DMatrix, obj: Any = None, **given:
         bins = with_values(backend, bins, matrix.table)
     data = bins, matrix.labelled(name)
     objective = obj and custom_objective(obj, None, matrix)
-    boosting = Boosting(backend, given, data, [data], objective)
-    forest, scores = boosting.boost(2, [0.3, 0.2])
+    learner = Learner(Room(backend), given, data, [data], objective)
+    ((forest, scores),) = Boosting(learner).boost(2, [0.3, 0.2])
     yield f"{name} trees", forest.nodes.tobytes() + forest.sets.tobytes()
     yield f"{name} scores", np.array(scores).tobytes()
 
-    model = Model(boosting.params, matrix.num_col(), None, boosting.base_margins, forest)
+    model = Model(learner.params, matrix.num_col(), None, learner.base_margins, forest)
     if not (rows := matrix.table).is_sparse:
         rows = Table(rows.array.astype(np.float64, order="F"), types=matrix.feature_types)
     predictor = Predictor(model)
@@ -73,15 +74,27 @@ def _of_growth(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     yield from _of_candidates(backend, real, **limits)
     codes = np.column_stack([np.floor(X[:, 0]) + 9, np.floor(y.clip(-2, 2) * 90) + 200, X[:, 3]])
     yield from _fit(backend, "categories", DMatrix(codes, y, feature_types=["c", "c", "q"]))
+    yield from _of_folds(backend, DMatrix(codes, y, feature_types=["c", "q", "q"]))
+
+
+def _of_folds(backend: Backend, matrix: DMatrix) -> Evidence:
+    """In the same launches, with splits that compete on merit."""
+    given = {"max_depth": 3, "reg_rows": 5, "noise_penalty": 1, "split_jitter": 0.9}
+    given = parameters.parse(given | {"feature_trust": [0.3, 1, 0.9]})
+    bins, data = matrix.own_bins(backend, 256, 1), matrix.labelled("folds")
+    folds = [(bins, data.only(np.arange(data.n_rows) % 3 != k)) for k in range(2)]
+    grown = Boosting(*(Learner(Room(backend), given, each, []) for each in folds)).boost(2)
+    yield "folds", b"".join(each.nodes.tobytes() + each.sets.tobytes() for each, _ in grown)
 
 
 def _of_candidates(backend: Backend, matrix: DMatrix, **given: Any) -> Evidence:
     data = matrix.own_bins(backend, 256, 1), matrix.labelled("candidates")
-    regrown = Boosting(backend, parameters.parse({"max_depth": 2} | given), data, []).regrow(0)
+    given = parameters.parse({"max_depth": 2} | given)
+    regrown = Boosting(Learner(Room(backend), given, data, [])).regrow(0)
     offers = np.zeros(matrix.num_row(), abi.dtype("Offer"))
     offers["left"]["g"], offers["left"]["h"] = regrown.g.cumsum(), regrown.h.cumsum()
     path, sums = regrown.path_to(2), offers["left"][-1].item()
-    yield "candidates", b"".join(regrown.judge(path, sums, i, offers).tobytes() for i in (0, 3))
+    yield "candidates", b"".join(regrown.judge(path, sums, i, 0, offers).tobytes() for i in (0, 3))
 
 
 def _of_rounding(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
@@ -117,7 +130,7 @@ def _of_workers(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     bins = DMatrix(X).own_bins(backend, 256, 1)
     data = bins, DMatrix(X, y, shard=Shard(Echoes(2), [(7, len(X))])).labelled("shared")
     given = parameters.parse({"max_depth": 3, "subsample": 0.9})
-    forest, scores = Boosting(backend, given, data, [data]).boost(2)
+    ((forest, scores),) = Boosting(Learner(Room(backend), given, data, [data])).boost(2)
     yield "shared trees", forest.nodes.tobytes() + np.array(scores).tobytes()
     values = (np.nan_to_num(X).round().ravel() * (1 << np.arange(X.size) // 256)).astype(np.int64)
     cells, room = backend.upload(values), backend.empty(most_words(values.size), "i64")
@@ -145,8 +158,8 @@ def _of_pages(backend: Backend, X: NDArray[Any], y: NDArray[Any]) -> Evidence:
     matrix, given = DMatrix(X, y), parameters.parse({"max_depth": 3, "subsample": 0.9})
     with CpuBackend(1) as host:
         data = matrix.own_bins(host, 256, 1), matrix.labelled("paged")
-        boosting = Boosting(backend, given, data, [data], room=_InPages(backend, host))
-        forest, scores = boosting.boost(1)
+        learner = Learner(_InPages(backend, host), given, data, [data])
+        ((forest, scores),) = Boosting(learner).boost(1)
     yield "paged trees", forest.nodes.tobytes() + np.array(scores).tobytes()
 
 

@@ -45,9 +45,9 @@ class XGBRanker(GPUBoostRanker, XGBModel):
 
 class _RandomForest(XGBModel):
     def _given(self) -> dict[str, Any]:
-        return _FOREST | super()._given() | {"num_parallel_tree": super().get_num_boosting_rounds()}
+        return _FOREST | super()._given() | {"num_parallel_tree": super()._rounds()}
 
-    def get_num_boosting_rounds(self) -> int:
+    def _rounds(self) -> int:
         return 1
 
     def load_model(self, fname: ModelSource) -> None:

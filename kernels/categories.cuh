@@ -55,14 +55,14 @@ struct Levels {
 
 // The best of the levels' sums to send left, with its rank as `column`. A lane is a rank.
 __device__ inline Candidate best_prefix(const Levels& levels, int count, bool single, int most, const Judge& judge,
-                                        Sums missing) {
+                                        const Merit& merit, Sums missing) {
   Candidate best = no_candidate();
   const Real steps = lanes_of([](int i) { return i; });
   for (int first = threadIdx.x * kLanes; first < count; first += blockDim.x * kLanes) {
     const Real size = steps + (first + 1.0), rest = (double)count - size;
     const auto allowed = (rest >= 0) & (lesser(size, rest) <= (single ? 1.0 * kBins : most));
     const Real g = allowed ? load(levels.g + first) : Real{}, h = allowed ? load(levels.h + first) : Real{};
-    LaneSearch search(judge, allowed ? splat(1) : Real{}, splat(missing.g), splat(missing.h));
+    LaneSearch search(judge, merit, allowed ? splat(1) : Real{}, splat(missing.g), splat(missing.h));
     search.offer<true>(Whole{}, g + missing.g, h + missing.h, Real{});
     if (any_lane(search.score > best.score)) best = better(best, search.best([&](int i) { return first + i; }));
   }
@@ -72,13 +72,15 @@ __device__ inline Candidate best_prefix(const Levels& levels, int count, bool si
 // Returns the better of `best` and the column's best set, which it then stores at `place`.
 // Levels without rows in the branch go with the many, and so do missing values if it has none.
 template <class SumsOf>
-__device__ inline Candidate search_levels(const Grower& s, const Judge& judge, int column, SumsOf sums_of,
+__device__ inline Candidate search_levels(const Grower& s, const Branch& branch, int column, SumsOf sums_of,
                                           const Candidate& best, int place) {
   SHARED(Levels, levels);
+  const Judge judge(s, branch);
   const int n_bins = s.columns[column].n_bins, count = levels.fill(n_bins, judge.rule, sums_of);
   const bool single = n_bins - 1 < s.limits.max_cat_to_onehot;
   if (!single) levels.accumulate(count);
-  Candidate found = best_prefix(levels, count, single, s.limits.max_cat_threshold, judge, sums_of(0));
+  const Merit merit(s, branch, [&](int) { return column; }, single ? 0 : count);
+  Candidate found = best_prefix(levels, count, single, s.limits.max_cat_threshold, judge, merit, sums_of(0));
   const int last = found.column;
   found.column = column, found.bin = place, found.test = kBySet;
   if (found.score == -infinity() || better(best, found).column != column) return best;
@@ -102,11 +104,10 @@ __device__ inline Candidate search_levels(const Grower& s, const Judge& judge, i
 template <class SumsOf>
 __device__ inline Candidate search_categories(const Grower& s, const Branch& branch, const Group& group,
                                               SumsOf sums_of, Candidate best, int place) {
-  const Judge judge(s, branch);
   for (int i = 0; i < group.n_columns; ++i) {
     const int column = group.columns[i];
     if (column >= 0 && s.columns[column].is_categorical && allows(s, branch, column))
-      best = search_levels(s, judge, column, [&](int bin) { return sums_of(i, bin); }, best, place);
+      best = search_levels(s, branch, column, [&](int bin) { return sums_of(i, bin); }, best, place);
   }
   return best;
 }

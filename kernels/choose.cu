@@ -6,7 +6,7 @@ constexpr int kForkCost = 32;  // starting on a fork costs about as much as movi
 __device__ inline void write_leaf(const Grower& s, const Tree& tree, int at, int parent, Sums sums, Bounds bounds) {
   s.forest.values[at] = tree.eta * (node_weight(sums, tree.rule, bounds) * tree.h_scale / tree.g_scale);
   Node& node = s.nodes[at];
-  node.cover = sums.h / tree.h_scale, node.round = s.counters->round, node.tree = tree.index, node.parent = parent;
+  node.cover = sums.h / tree.h_scale, node.round = s.counters->round, node.tree = tree.place, node.parent = parent;
   make_leaf(s, at);
 }
 
@@ -80,6 +80,12 @@ KERNEL(keep_best, 128, Grower s, int pass) {
   });
 }
 
+// The score of a branch's winner, which may have won on its merit.
+__device__ inline double score_of(const Grower& s, const Judge& judge, const Candidate& best) {
+  if (!s.limits.by_merit) return best.score;
+  return best.score < 0 ? -infinity() : lane(judge.split_score(splat(best.left.g), splat(best.left.h), Real{}), 0);
+}
+
 struct Chosen {
   int splits, forks;
   __device__ Chosen operator+(Chosen other) const { return {splits + other.splits, forks + other.forks}; }
@@ -96,7 +102,8 @@ __device__ inline Chosen split_branches(const Grower& s, int level) {
     const Tree& tree = s.trees[branch.tree];
     Candidate best = s.sorted_candidates ? s.sorted_candidates[index] : no_candidate();
     for (int i = 0; i < branch.n_candidates; ++i) best = better(best, s.candidates[branch.first_candidate + i]);
-    const double gain = best.score - Judge(s, branch).parent_score();
+    const Judge judge(s, branch);
+    const double gain = score_of(s, judge, best) - judge.parent_score();
     const bool splits = valid && gain >= tree.rule.min_gain;
     const double heavier = greater(best.left.h, branch.sums.h - best.left.h);
     const bool forks = splits && level + 1 < tree.max_depth && can_split({0, heavier}, tree.rule);

@@ -6,7 +6,7 @@ template <class Visit> __device__ inline void for_each_column(const Group& group
   for (int first = threadIdx.x % kWarp * kLanes; first < group.n_columns; first += kWarp * kLanes) visit(first);
 }
 
-// The best of this thread's thresholds. offer_all(first, allowed, direction) returns a LaneSearch.
+// The best of this thread's thresholds. offer_all(first, merit, allowed, direction) returns a LaneSearch.
 template <class OfferAll>
 __device__ inline Candidate search_columns(const Grower& s, const Branch& branch, const Group& group,
                                            OfferAll offer_all) {
@@ -18,8 +18,9 @@ __device__ inline Candidate search_columns(const Grower& s, const Branch& branch
       return columns[i] >= 0 && !s.columns[columns[i]].is_categorical && allows(s, branch, columns[i]);
     });
     if (s.limits.is_bounded) direction = lanes_of([&](int i) { return s.columns[greater(columns[i], 0)].direction; });
+    const auto column_of = [&](int i) { return columns[i]; };
     if (any_lane(allowed != 0))
-      best = better(best, offer_all(first, allowed, direction).best([&](int i) { return columns[i]; }));
+      best = better(best, offer_all(first, Merit(s, branch, column_of), allowed, direction).best(column_of));
   });
   const int later = (best.bin - 1) / kColumnCuts;  // from a run's bin to one of its columns'
   best.column += later, best.bin -= later * kColumnCuts;
@@ -43,9 +44,8 @@ __device__ inline void search_piece(const Grower& s, const Branch& branch, const
   });
   __syncthreads();
 
-  Candidate best = no_candidate();
-  if (begin < end) best = search_columns(s, branch, group, [&](int column, Real allowed, Real direction) {
-    LaneSearch search(judge, allowed, to_real(g_at(0, column)), to_real(h_at(0, column)));
+  const auto offer_all = [&](int column, const Merit& merit, Real allowed, Real direction) {
+    LaneSearch search(judge, merit, allowed, to_real(g_at(0, column)), to_real(h_at(0, column)));
     Whole g{}, h{}, at = Whole{} + begin;
     for (int lower = 0; lower < warp; ++lower) g += totals[lower][0][column], h += totals[lower][1][column];
     for (int bin = begin; bin < end; ++bin, at += 1) {
@@ -53,8 +53,8 @@ __device__ inline void search_piece(const Grower& s, const Branch& branch, const
       search.offer<true>(at, to_real(g), to_real(h), direction);
     }
     return search;
-  });
-  best = block_best(best);
+  };
+  Candidate best = block_best(begin < end ? search_columns(s, branch, group, offer_all) : no_candidate());
   const auto sums_of = [&](int column, int bin) {
     return Sums{to_real(piece[bin * 2 * kGroup + column]), to_real(piece[(bin * 2 + 1) * kGroup + column])};
   };
@@ -111,7 +111,7 @@ struct FewRows {
 // Every row's bin is a threshold, and its left sums take a pass over the rows.
 __device__ inline Candidate search_rows(const Grower& s, const Branch& branch, const Group& group, const FewRows& few) {
   const int count = size_of(branch);
-  return search_columns(s, branch, group, [&](int column, Real allowed, Real direction) {
+  return search_columns(s, branch, group, [&](int column, const Merit& merit, Real allowed, Real direction) {
     Real g, h;
     const auto sum_through = [&](Whole bin) {
       g = h = Real{};
@@ -121,7 +121,7 @@ __device__ inline Candidate search_rows(const Grower& s, const Branch& branch, c
       }
     };
     sum_through(Whole{});
-    LaneSearch search(Judge(s, branch), allowed, g, h);
+    LaneSearch search(Judge(s, branch), merit, allowed, g, h);
     for (int i = threadIdx.x / kWarp; i < count; i += blockDim.x / kWarp) {
       const Whole bin = load(few.bins[i] + column);
       sum_through(bin);

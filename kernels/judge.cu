@@ -16,10 +16,13 @@ __device__ inline Branch branch_at(const Grower& s, const int* path, int depth, 
   return branch;
 }
 
-// Fills in each offer's score and gain, as if nothing barred it, and what does.
-KERNEL(judge_offers, 128, Grower s, const int* path, int depth, Sums sums, int column, Offer* offers, i64 n_offers) {
+// Fills in each offer's score and gain, as if nothing barred it, and what does. A set's `n_levels` are
+// those that the branch has rows of.
+KERNEL(judge_offers, 128, Grower s, const int* path, int depth, Sums sums, int column, int n_levels,
+       Offer* offers, i64 n_offers) {
   const Branch branch = branch_at(s, path, depth, sums);
   const Judge judge(s, branch);
+  const Merit merit(s, branch, [&](int) { return column; }, n_levels);
   Judge lenient = judge;
   lenient.rule.min_h = -infinity();
   int bar = kUnbarred;
@@ -30,7 +33,8 @@ KERNEL(judge_offers, 128, Grower s, const int* path, int depth, Sums sums, int c
       return lane(by.split_score(splat(offer.left.g), splat(offer.left.h), splat(direction)), 0);
     };
     const double direction = offer.parts_missing ? 0 : s.columns[column].direction;
-    offer.score = score(lenient, 0), offer.gain = offer.score - judge.parent_score();
+    offer.score = lane(merit.of(splat(score(lenient, 0)), splat(offer.left.h)), 0);
+    offer.gain = score(lenient, 0) - judge.parent_score();
     offer.bar = bar                                      ? bar
                 : score(judge, 0) == -infinity()         ? kTooLight
                 : score(judge, direction) == -infinity() ? kWrongWay

@@ -13,6 +13,7 @@
 #include "routes.cuh"
 #include "layout.cuh"
 #include "allowed.cuh"
+#include "merit.cuh"
 #include "search.cuh"
 #include "leaves.cuh"
 

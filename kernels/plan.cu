@@ -19,9 +19,18 @@ __device__ inline Range child_range(const Fork& fork, int side) {
   return {side ? middle : fork.begin, side ? fork.end : middle};
 }
 
+// The regularisation that follows from the sums over a tree's rows:
+//
+//   lambda += reg_rows * H / rows        noise = noise_penalty * (sum of g^2) / H
+__device__ inline void adapt_rule(Tree& tree) {
+  tree.rule.reg_lambda += tree.reg_rows * tree.h / greater(tree.n_rows, 1);
+  tree.noise = tree.noise_penalty * tree.squares * 0x1p32 / greater<i64>(tree.h, 1);
+}
+
 __device__ inline void open_roots(const Grower& s) {
   for (int t = threadIdx.x; t < s.n_trees; t += blockDim.x) {
-    const Tree& tree = s.trees[t];
+    Tree& tree = s.trees[t];
+    adapt_rule(tree);
     const int root = s.counters->n_nodes + t;
     s.roots[t] = {root, 0};
     const Sums sums = {(double)tree.g, (double)tree.h};

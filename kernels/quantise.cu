@@ -67,9 +67,9 @@ KERNEL(choose_scales, 256, Grower s, int* exponents) {
     for (int i = threadIdx.x; i < 2 * kExponents; i += blockDim.x) counts[i] = 0;
     if (threadIdx.x) continue;
     tree.g_scale = g.factor, tree.h_scale = h.factor;
-    tree.g = tree.h = 0;
-    tree.has_all_rows = h.n_rows == s.n_all_rows;
-    tree.listed = {tree.has_all_rows ? s.bins.n_rows : 0, 0};
+    tree.g = tree.h = tree.squares = 0;
+    tree.n_rows = h.n_rows;
+    tree.listed = {h.n_rows == s.n_all_rows ? s.bins.n_rows : 0, 0};
     const double largest = tree.max_delta_step > 0 ? tree.max_delta_step * g.factor / h.factor : infinity();
     tree.bounds = {-largest, largest};
     tree.rule = {
@@ -98,20 +98,21 @@ KERNEL(quantise, 256, Grower s) {
     Tree& tree = s.trees[t];
     const double g_scale = tree.g_scale, h_scale = tree.h_scale;
     Pair* __restrict gh = pairs_of(s, t);
-    i64 g_sum = 0, h_sum = 0;
+    i64 g_sum = 0, h_sum = 0, squares = 0;
     for (int row = begin + threadIdx.x; row < end; row += blockDim.x) {
       const Pair bits = gh[row];
       const int g = bits_of(__int_as_float(bits.g) * g_scale + kRounder);
       const int h = greater<int>(bits_of(__int_as_float(bits.h) * h_scale + kRounder), bits.h > 0);
       gh[row].g = g, gh[row].h = h;
-      g_sum += g, h_sum += h;
+      g_sum += g, h_sum += h, squares += (i64)g * g >> 32;
     }
-    g_sum = block_sum(g_sum), h_sum = block_sum(h_sum);
-    if (threadIdx.x == 0) add_atomic(&tree.g, g_sum), add_atomic(&tree.h, h_sum);
+    g_sum = block_sum(g_sum), h_sum = block_sum(h_sum), squares = block_sum(squares);
+    if (threadIdx.x == 0) add_atomic(&tree.g, g_sum), add_atomic(&tree.h, h_sum), add_atomic(&tree.squares, squares);
 
     if (!s.rows) return;
     int* rows = rows_of(s, 0) + t * s.bins.stride;
-    if (tree.has_all_rows) for (int row = begin + threadIdx.x; row < end; row += blockDim.x) rows[row] = row;
+    if (tree.n_rows == s.n_all_rows)
+      for (int row = begin + threadIdx.x; row < end; row += blockDim.x) rows[row] = row;
     else list_present(s, t, gh, begin, end, tile);
   });
 }

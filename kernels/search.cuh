@@ -1,34 +1,36 @@
 // Keeps the best of a run of thresholds, trying missing values on each side.
 #pragma once
 
-// value_of(i) in lane i.
-template <class ValueOf> __device__ inline Real lanes_of(ValueOf value_of) {
-  double values[kLanes];
-  UNROLL for (int i = 0; i < kLanes; ++i) values[i] = value_of(i);
-  return load(values);
-}
-
 // kLanes searches side by side. Those whose lane of `allowed` is 0 find nothing.
 struct LaneSearch {
   Judge judge;
+  Merit merit;
   Real allowed, g_missing, h_missing;
   bool any_missing;
   Real score = splat(-infinity()), g_left{}, h_left{};
   Whole place{};  // 2 * bin + (1 if missing values go left); the lowest wins a tie
 
-  __device__ LaneSearch(const Judge& of_branch, Real lanes, Real g, Real h)
-      : judge(of_branch), allowed(lanes), g_missing(g), h_missing(h), any_missing(any_lane((g != 0) | (h != 0))) {}
+  __device__ LaneSearch(const Judge& of_branch, const Merit& of_lanes, Real lanes, Real g, Real h)
+      : judge(of_branch), merit(of_lanes), allowed(lanes), g_missing(g), h_missing(h),
+        any_missing(any_lane((g != 0) | (h != 0))) {}
 
   // g and h are the sums over bins 0..bin. kAscending promises that bins come in order.
   // Parting the missing values from the rest orders no values, so it needs no direction.
   template <bool kAscending> __device__ void offer(Whole bin, Real g, Real h, Real direction) {
     direction = bin > 0 ? direction : Real{};
-    if (any_missing) consider<kAscending>(2 * bin, g - g_missing, h - h_missing, direction);
+    if (any_missing) consider<kAscending>(2 * bin, g - g_missing, h_of_values(bin, g, h), direction);
     consider<kAscending>(2 * bin + 1, g, h, direction);
   }
 
+  // Sending all values left mirrors the split at bin 0. It loses their tie, but might win on merit, and the last bin
+  // has no threshold. So it gets an h that no rule accepts.
+  __device__ Real h_of_values(Whole bin, Real g, Real h) const {
+    if (!merit.is_used) return h - h_missing;
+    return (bin > 0) & (g == judge.parent.g) & (h == judge.parent.h) ? Real{} : h - h_missing;
+  }
+
   template <bool kAscending> __device__ void consider(Whole at, Real g, Real h, Real direction) {
-    const Real offered = judge.split_score(g, h, direction);
+    const Real offered = merit.of(judge.split_score(g, h, direction), h);
     auto wins = offered > score;
     if (!kAscending) wins = wins | ((offered == score) & (at < place));
     place = wins ? at : place, g_left = wins ? g : g_left, h_left = wins ? h : h_left;

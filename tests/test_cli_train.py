@@ -219,7 +219,7 @@ def test_a_validation_file_is_scored_as_scikit_learn_scores_it():
 
 def test_the_held_out_score_knows_nothing_of_its_rows():
     write(np.random.default_rng(5).normal(size=300))
-    score = reported("train data.csv -t y -o model.json")["score"]
+    score = reported("train data.csv -t y -o model.json -n 100")["score"]
     assert (score["rows"], score["training_rows"]) == (60, 240)
     assert score["metrics"]["rmse"]["model"] > score["metrics"]["rmse"]["constant"] > 0.7
 
@@ -237,15 +237,40 @@ def test_a_holdout_divides_every_class_and_keeps_the_rare_ones_for_training(shar
 def test_early_stopping_follows_the_validation_file_or_else_the_holdout():
     other, y = features(200, seed=1)
     write(y, other, "valid.csv")
-    line = "train data.csv -t y -o model.json --early-stopping 3"
+    line = "train data.csv -t y -o model.json --early-stopping 3 -n 100"
     succeed(f"{line} --valid valid.csv")
-    expected = gb.GPUBoostRegressor(early_stopping_rounds=3).fit(X, SCORE, eval_set=[(other, y)])
-    assert saved() == raw(expected)
+    expected = gb.GPUBoostRegressor(n_estimators=100, early_stopping_rounds=3)
+    assert saved() == raw(expected.fit(X, SCORE, eval_set=[(other, y)]))
     n_rounds = reported(line)["rounds"]
     assert 2 < n_rounds < 50
     assert saved() == raw(gb.GPUBoostRegressor(n_estimators=n_rounds).fit(X, SCORE))
     assert "more --rounds" in succeed(f"{line} -n 2").stderr
     assert succeed(line).stderr == ""
+
+
+def test_by_default_it_chooses_as_an_estimator_does_and_says_so():
+    other, y = features(200, seed=1)
+    write(y, other, "valid.csv")
+    line, model = "train data.csv -t y -o model.json -p eta=0.2", gb.GPUBoostRegressor(eta=0.2)
+    for more, sets in (("", None), ("--valid valid.csv", [(other, y)])):
+        report, model = reported(f"{line} {more}"), model.fit(X, SCORE, eval_set=sets)
+        assert saved() == raw(model)
+        assert {"n_estimators": report["rounds"]} | report["chosen"] == model.chosen_params_
+        assert report["score"]["metrics"]["rmse"]["model"] == pytest.approx(model.validation_score_)
+    shown = " ".join(succeed(f"{line} -n auto").stdout.split())
+    assert "Chosen max_depth=" in shown and "on 300 rows in 5 folds" in shown
+    score = reported(f"{line} --holdout 0.3")["score"]
+    assert (score["on"], score["rows"], score["training_rows"]) == ("holdout", 90, 210)
+
+
+def test_a_chosen_fit_resumes_from_its_checkpoint():
+    line = "train data.csv -t y -o model.json -p eta=0.2 --checkpoints saved"
+    succeed(line)
+    expected = saved()
+    max(Path("saved").iterdir(), key=lambda path: path.stat().st_size).unlink()
+    assert "Resumed" in succeed(f"{line} --resume").stdout
+    assert saved() == expected
+    assert "other parameters" in fail(f"{line} --resume -n 500")
 
 
 def test_rows_without_a_target_are_refused_or_dropped():

@@ -114,13 +114,31 @@ def test_the_data_is_binned_once_and_any_device_gives_the_same_table(new_backend
     params = {"max_depth": 3, "subsample": 0.8}
     expected = gb.cv(params, DATA, 3, as_pandas=False)
     with (
-        mock.patch("gpuboost.training.cross_validation.open_backend", return_value=new_backend()),
+        mock.patch("gpuboost.training.together.open_backend", return_value=new_backend()),
         mock.patch.object(DATA, "own_bins", wraps=DATA.own_bins) as own,
         mock.patch.object(DATA, "bins_like") as others,
     ):
         assert gb.cv(params, DATA, 3, as_pandas=False) == expected
     assert (own.call_count, others.call_count) == (1, 0)
     assert gb.cv(params, gb.QuantileDMatrix(X, Y), 3, as_pandas=False) == expected
+
+
+@pytest.mark.parametrize("more", [{}, {"num_parallel_tree": 2, "max_leaves": 5}])
+def test_folds_share_launches_and_grow_what_each_would_alone(more, new_backend):
+    params = {"objective": "multi:softprob", "max_depth": 3, "subsample": 0.7, "reg_rows": 2} | more
+    params |= {"colsample_bytree": 0.7, "split_jitter": 1, "max_bin": 16}
+    y, weights = np.digitize(Y, np.quantile(Y, [0.3, 0.6])), (1 + np.arange(len(Y))) / 1e5
+    data, keeper, backend = gb.DMatrix(X, y, weight=weights), Keeper(), new_backend()
+    with (
+        mock.patch("gpuboost.training.together.open_backend", return_value=backend),
+        mock.patch.object(backend, "launch", wraps=backend.launch) as launch,
+    ):
+        gb.cv(params, data, 2, nfold=4, callbacks=[keeper])
+    assert [call.args[0] for call in launch.call_args_list].count("build_histograms") == 3
+    together = [fold.bst.save_raw() for fold in keeper.model.cvfolds]
+    with mock.patch("gpuboost.training.together._can_share_launches", return_value=False):
+        gb.cv(params, data, 2, nfold=4, callbacks=[keeper])
+    assert together == [fold.bst.save_raw() for fold in keeper.model.cvfolds]
 
 
 def test_early_stopping_chooses_the_round_of_the_table_the_predictions_and_the_models():

@@ -126,7 +126,7 @@ def test_a_classifier_gets_the_built_in_logistic_model():
 def test_the_loss_is_the_default_metric_and_survives_pickling():
     p, valid = Problem(), Problem(seed=1, weighted=True)
     loss = gb.from_loss(lambda y, z: log(cosh(z - y)))
-    model = gb.GPUBoostRegressor(objective=loss, early_stopping_rounds=3)
+    model = gb.GPUBoostRegressor(objective=loss, n_estimators=100, early_stopping_rounds=3)
     model = clone(pickle.loads(pickle.dumps(model)))
     model.fit(p.X, p.y, eval_set=[(valid.X, valid.y)], sample_weight_eval_set=[valid.weights])
     predictions = pickle.loads(pickle.dumps(model)).predict(valid.X)

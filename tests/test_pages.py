@@ -238,8 +238,11 @@ def test_folds_share_the_limit(data):
     with arrangements() as seen:
         expected, limit = fit(None), needed(fit) + 500_000
         assert fit(limit) == fit(int(seen[0][0].peak * 1.01)) == expected
-    assert [bool(layout.page_rows) for _, layout in seen] == [False] * 3 + [True] * 3 + [False] * 3
-    assert seen[3][0].peak <= limit
+    n_own = 1 if data is X else 3  # with no limit, folds on the same bins grow as one
+    assert [bool(layout.page_rows) for _, layout in seen] == [False] * n_own + [True] * 3 + [
+        False
+    ] * 3
+    assert seen[n_own][0].peak <= limit
 
 
 def test_workers_with_different_limits_agree():

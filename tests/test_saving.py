@@ -89,6 +89,14 @@ def test_a_version_3_file_still_opens_and_predicts_the_same():
     assert booster.model.times == {4: "datetime", 5: "duration"}
 
 
+def test_a_version_4_file_still_opens_and_predicts_the_same():
+    """As above. Its parameters were chosen by "auto"."""
+    stored = json.loads((DATA / "model_v4_predictions.json").read_text())
+    (model := gb.GPUBoostRegressor()).load_model(DATA / "model_v4.json")
+    assert_equal(model.predict(np.array(stored["X"])), stored["margins"])
+    assert (model.chosen_params_, model.validation_score_) == (stored["chosen"], stored["score"])
+
+
 @pytest.mark.parametrize("name", ["xgboost_1.3.json", "xgboost_1.7.ubj"])
 def test_files_from_old_versions_of_xgboost(name):
     """One lacks num_parallel_tree. The other has categories, and -999 for missing values."""

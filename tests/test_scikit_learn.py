@@ -263,7 +263,7 @@ def test_a_pipeline_transforms_the_validation_set():
 
 
 def test_every_consumer_of_an_early_stopped_estimator_uses_its_best_round(tmp_path):
-    model = GPUBoostRegressor(early_stopping_rounds=3, eta=1)
+    model = GPUBoostRegressor(n_estimators=100, early_stopping_rounds=3, eta=1)
     model.fit(NUMBERS[FIT], PRICE[FIT], X_val=NUMBERS[HELD], y_val=PRICE[HELD])
     assert len(model.evals_result()["validation_0"]["rmse"]) == model.best_iteration + 4
     best = GPUBoostRegressor(n_estimators=model.best_iteration + 1, eta=1)

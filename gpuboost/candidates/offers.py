@@ -29,6 +29,7 @@ class Parts:
     thresholds: Floats  # -inf if no value goes left; NaN for categories
     categories: NDArray[np.object_]  # that go left
     is_too_many: NDArray[np.bool_]  # for max_cat_threshold
+    n_levels: int = 0  # that sets are chosen from
 
     def offers(self) -> tuple[NDArray[np.intp], NDArray[np.bool_], NDArray[np.void]]:
         """Each part with missing values on the right, then on the left; but no side is empty."""
@@ -115,6 +116,7 @@ class Lister:
             np.full(count, np.nan),
             _arrays(ordered[start:end] for start, end in zip(starts, ends, strict=True)),
             (np.minimum(ends, count - ends) > self._params["max_cat_threshold"]) & ~is_single,
+            0 if is_single else count,
         )
 
     def _between_values(self, column: int, values: Floats) -> Floats:

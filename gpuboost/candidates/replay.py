@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost import params as parameters
+from gpuboost.boosting import Boosting
 from gpuboost.devices import open_backend
 from gpuboost.forest import Model
 from gpuboost.growth.regrown import Regrown
@@ -37,8 +38,8 @@ def replayed(
     plan = Plan(parameters.parse(given) | quiet, training, {}, obj, earlier=earlier)
     chosen = plan.params
     with open_backend(chosen["device"], chosen["n_jobs"], training.matrix.table.device) as backend:
-        boosting = plan.boosting(Room(backend), plan.bin(backend, dense=True))
-        regrown = boosting.regrow(within)
+        learner = plan.learner(Room(backend), plan.bin(backend, dense=True))
+        regrown = Boosting(learner).regrow(within)
         stored = one_tree(model, tree).nodes
         eta = chosen["learning_rate"] / chosen["num_parallel_tree"]
         if not _are_alike(stored, regrown.forest.nodes, eta):
@@ -47,7 +48,7 @@ def replayed(
                 + (_IF_IMPORTED if model.absent_is_missing else "")
                 + _NEEDS
             )
-        yield regrown, boosting.params
+        yield regrown, learner.params
 
 
 def _are_alike(stored: Any, regrown: Any, eta: float) -> bool:

@@ -12,6 +12,7 @@ from gpuboost.backend import abi
 from gpuboost.candidates.offers import Lister, Parts
 from gpuboost.candidates.replay import replayed
 from gpuboost.forest import Model
+from gpuboost.growth.constraints import is_by_merit
 from gpuboost.growth.regrown import Regrown
 from gpuboost.inspection.nodes import one_tree
 from gpuboost.inspection.words import feature_names
@@ -85,7 +86,7 @@ def _judged(
 ) -> Columns:
     which, missing_left, offers = parts.offers()
     if len(offers):
-        offers = regrown.judge(path, sums, parts.column, offers)
+        offers = regrown.judge(path, sums, parts.column, parts.n_levels, offers)
     is_too_many = parts.is_too_many[which] & (offers["bar"] == 0)
     return {
         "feature": np.full(len(which), regrown.columns["feature"][parts.column]),
@@ -129,11 +130,13 @@ def _reasons(
     }
     rules["gamma"] = (gain < least_gain) & (gain > 0) & (params["gamma"] > 0)
     rules["no gain"] = gain < least_gain
+    rules["noise_penalty"] = (score < 0) & (by_merit := is_by_merit(params))
     if stored["feature"] < 0:
         is_deepest = depth == (params["max_depth"] or parameters.DEPTH_LIMIT)
         rules["max_depth" if is_deepest else "max_leaves"] = True
     else:
-        rules |= {"best": np.arange(len(score)) == 0, "tie": score == score[:1], "lower gain": True}
+        rules |= {"best": np.arange(len(score)) == 0, "tie": score == score[:1]}
+        rules["lower merit" if by_merit else "lower gain"] = True
     return [*rules], np.select([*rules.values()], range(len(rules)))
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from gpuboost import auto
 from gpuboost import params as parameters
 from gpuboost.cli import destinations, options, reading
 from gpuboost.training.rounds import ROUNDS
 
-_DEFAULT_ROUNDS = 100
 _ROUND_NAMES = ("n_estimators", "num_boost_round", "num_round")
 
 
@@ -44,9 +44,12 @@ def train(
         ),
     ] = None,
     rounds: Annotated[
-        int | None,
+        str | None,
         typer.Option(
-            "--rounds", "-n", metavar="N", help=f"Rounds of boosting: by default {_DEFAULT_ROUNDS}."
+            "--rounds",
+            "-n",
+            metavar="N",
+            help="Rounds of boosting. The default, auto, chooses them and all unset parameters.",
         ),
     ] = None,
     device: options.Device = None,
@@ -69,13 +72,15 @@ def train(
     ] = None,
     holdout: Annotated[
         float | None,
-        _option("Scoring", "SHARE", "The share of rows to score on: by default 0.2. 0 skips it."),
+        _option(
+            "Scoring",
+            "SHARE",
+            "The share of rows to score on: 0.2 by default, or folds.",
+        ),
     ] = None,
     early_stopping: Annotated[
         int | None,
-        _option(
-            "Scoring", "N", "Stop after N rounds without a better score. Raise --rounds with it."
-        ),
+        _option("Scoring", "N", "Stop after N rounds without a better score."),
     ] = None,
     checkpoints: Annotated[
         Path | None,
@@ -102,7 +107,7 @@ def train(
         raise ValueError("train saves a .json model. Make ONNX from that with gpuboost export.")
 
     pairs = options.read_params(param or [])
-    n_rounds = _take(pairs, "--rounds", rounds, _ROUND_NAMES, ROUNDS)
+    n_rounds = _take(pairs, "--rounds", rounds, _ROUND_NAMES, auto.ROUNDS)
     patience = _take(pairs, "--early-stopping", early_stopping, ["early_stopping_rounds"], ROUNDS)
     missing = _take(pairs, "missing", None, ["missing"], parameters.number(-parameters.LARGEST))
     class_weight = dict(pairs).get("class_weight")
@@ -125,7 +130,7 @@ def train(
         drop_unlabelled=drop_unlabelled,
         task=task,
         params=params,
-        n_rounds=_DEFAULT_ROUNDS if n_rounds is None else n_rounds,
+        n_rounds=None if n_rounds == auto.AUTO else n_rounds,
         patience=patience or None,
         missing=missing,
         class_weight=class_weight,
@@ -148,5 +153,5 @@ def _take(
     pairs[:] = [pair for pair in pairs if pair[0] not in names]
     checked = {parameters.check(name, each, values) for name, each in found if each is not None}
     if len(checked) > 1:
-        raise ValueError(f"{option} is set to both {min(checked)} and {max(checked)}.")
+        raise ValueError(f"{option} is set to both {' and '.join(sorted(map(str, checked)))}.")
     return next(iter(checked), None)

@@ -120,6 +120,11 @@ def of_all_workers(matrix: DMatrix) -> DMatrix:
     return shown
 
 
+def some_rows(matrix: DMatrix, rows: Rows) -> DMatrix:
+    """For an objective: a matrix of just these among all workers' rows."""
+    return _Shown(of_all_workers(matrix), rows, None)
+
+
 class Caller:
     """Calls `function(predictions, matrix)` on the margins as they stand, or on their link."""
 

@@ -7,7 +7,7 @@ import dask
 import numpy as np
 from distributed import Client
 
-from gpuboost import estimators, sklearn
+from gpuboost import auto, estimators, sklearn
 from gpuboost.booster import Booster
 from gpuboost.callback import TrainingCallback
 from gpuboost.dask import partitions
@@ -41,11 +41,13 @@ class _OnDask(Estimator):
         return {name: each for name, each in super().__getstate__().items() if name != "_client"}
 
     def _train(self, given: Fit, parts: list[Arguments], scores: EvalsLog) -> Booster:
-        watchers = gather_callbacks(given.callbacks, given.patience, None, given.verbose)
-        params = given.params
+        n_rounds, params = self._rounds(), given.params
+        is_for_folds = n_rounds == auto.AUTO and not given.places
+        patience = None if is_for_folds else given.patience
+        watchers = gather_callbacks(given.callbacks, patience, None, given.verbose)
         audience = prepare(
             {"objective": self._default_objective} | params,
-            self.get_num_boosting_rounds(),
+            None if n_rounds == auto.AUTO else n_rounds,
             self._obj(),
             given.start,
             watchers,
@@ -58,7 +60,12 @@ class _OnDask(Estimator):
         matrices += [self._matrix(each, **reading) for each in parts[1:]]
         unfitted = self._traveller()
         unfitted.__dict__.pop("booster_", None)
-        work = partial(_train, unfitted, given._replace(callbacks=None))
+        given = given._replace(
+            callbacks=None,
+            patience=given.patience if is_for_folds else None,
+            **partitions.computed(self.client, {"groups": given.groups}),
+        )
+        work = partial(_train, unfitted, given)
         return fit(
             self.client, work, params, dict(zip(names, matrices, strict=True)), audience, scores
         )
@@ -111,7 +118,7 @@ def _train(
     scores: EvalsLog,
 ) -> Booster:
     """On each worker."""
-    given = given._replace(params=params, callbacks=callbacks, patience=None, verbose=False)
+    given = given._replace(params=params, callbacks=callbacks, verbose=False)
     return super(_OnDask, estimator)._train(given, parts, scores)
 
 

@@ -63,7 +63,8 @@ def train(
         earlier = Booster()
         earlier.model = continuing.read_model(xgb_model)
     watchers = rounds.gather_callbacks(callbacks, early_stopping_rounds, maximize, verbose_eval)
-    audience = prepare(given, num_boost_round, obj, earlier, watchers, verbose_eval, bool(places))
+    n_rounds = parameters.check("The number of rounds", num_boost_round, rounds.ROUNDS)
+    audience = prepare(given, n_rounds, obj, earlier, watchers, verbose_eval, bool(places))
     if earlier is None:
         constraints.by_position(given, dtrain.num_col(), dtrain.names())
     options: dict[str, Any] = {"obj": obj, "custom_metric": custom_metric, "maximize": maximize}
@@ -75,7 +76,7 @@ def train(
 
 def prepare(
     given: Mapping[str, Any],
-    n_rounds: int,
+    n_rounds: int | None,
     obj: Function | None,
     earlier: Booster | None,
     callbacks: list[TrainingCallback],
@@ -83,7 +84,6 @@ def prepare(
     has_evals: bool,
 ) -> Audience:
     """Refuses all that it can without the data, and sorts the callbacks."""
-    n_rounds = parameters.check("The number of rounds", n_rounds, rounds.ROUNDS)
     given = parameters.parse({} if earlier is None else earlier.model.params) | dict(given)
     training.refuse_unshared(given, obj)
     chosen = parameters.with_defaults(given)

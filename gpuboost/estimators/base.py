@@ -3,16 +3,17 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from gpuboost import auto
 from gpuboost import params as parameters
 from gpuboost.backend import arrays
 from gpuboost.booster import Booster, ModelSource
-from gpuboost.callback import TrainingCallback
+from gpuboost.callback import EarlyStopping, TrainingCallback
 from gpuboost.classification import Classified
 from gpuboost.custom.calling import Function
 from gpuboost.data.schema import Schema
@@ -28,12 +29,16 @@ from gpuboost.estimators.pipelines import require_transformed
 from gpuboost.estimators.settings import DEFAULTS, FOR_TRAIN, Settings
 from gpuboost.forest import Model
 from gpuboost.formats.xgboost_config import base_scores
+from gpuboost.history import EvalsLog
 from gpuboost.inspection import importance
-from gpuboost.matrix import Borrowed
+from gpuboost.matrix import Borrowed, DMatrix
 from gpuboost.params import foreign
 from gpuboost.ranges import IterationRange
 from gpuboost.training import train
 from gpuboost.training.continuing import read_model
+from gpuboost.training.rounds import gather_callbacks
+
+Evals = dict[str, DMatrix]
 
 _PLACING = ("device", "n_jobs", "nthread")
 
@@ -54,10 +59,12 @@ class Fit(NamedTuple):
     callbacks: Sequence[TrainingCallback] | None
     patience: int | None
     verbose: bool | int | None
+    groups: Any
 
 
 class Estimator(Settings):
     _defaults = DEFAULTS
+    __metadata_request__fit: ClassVar = {"groups": True}  # if they are routed to a splitter
     _default_objective = "reg:squarederror"
     _names_are_strings = True  # of the columns of the last fit
 
@@ -108,6 +115,7 @@ class Estimator(Settings):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -125,6 +133,9 @@ class Estimator(Settings):
         that a Pipeline can transform. `early_stopping_rounds` follows the last. `verbose` is as
         `verbose_eval` in `train`. `xgb_model` is a model to continue: a fitted estimator, a
         Booster, a path or bytes. After Ctrl-C, the estimator holds the finished rounds.
+
+        With `n_estimators="auto"`, the last evaluation set that is not X itself takes the place of
+        folds. `groups` has a value for each row, and keeps the rows that share one in one fold.
         """
         foreign.refuse("feature_weights", feature_weights)
         sets = evaluation_sets(
@@ -133,7 +144,7 @@ class Estimator(Settings):
             base_margin=("base_margin_eval_set", base_margin_eval_set),
         ) + validation_set(X_val, y_val, weight=sample_weight_val)
         training = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
-        return self._fit(training, sets, verbose, xgb_model)
+        return self._fit(training, sets, verbose, xgb_model, groups)
 
     def _fit(
         self,
@@ -141,6 +152,7 @@ class Estimator(Settings):
         sets: Sequence[Arguments],
         verbose: bool | int | None,
         xgb_model: Any,
+        groups: Any = None,
     ) -> Self:
         if training["label"] is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
@@ -159,7 +171,8 @@ class Estimator(Settings):
                 require_transformed(training["data"], each["data"])
                 parts.append(each)
             places.append(len(parts) - 1 if is_own else 0)
-        given = Fit(params, places, start, self.callbacks, self.early_stopping_rounds, verbose)
+        patience = self.early_stopping_rounds
+        given = Fit(params, places, start, self.callbacks, patience, verbose, groups)
         are_strings = all(isinstance(name, str) for name in column_names(training["data"]))
         scores: dict[str, Any] = {}
         try:
@@ -181,11 +194,22 @@ class Estimator(Settings):
             data,
             *(self._matrix_like(schema, each, "An evaluation set") for each in parts[1:]),
         ]
-        booster = train(
+        evals = {f"validation_{i}": matrices[place] for i, place in enumerate(given.places)}
+        if (n_rounds := self._rounds()) == auto.AUTO:
+            booster = self._boost_as_chosen(given, data, evals, scores)
+        else:
+            booster = self._boost(given, data, evals, scores, n_rounds)
+        booster.model = replace(booster.model, classes=classes)
+        return booster
+
+    def _boost(
+        self, given: Fit, data: DMatrix, evals: Evals, scores: EvalsLog, n_rounds: int
+    ) -> Booster:
+        return train(
             given.params,
             data,
-            self.get_num_boosting_rounds(),
-            [(matrices[place], f"validation_{i}") for i, place in enumerate(given.places)],
+            n_rounds,
+            [(matrix, name) for name, matrix in evals.items()],
             obj=self._obj(),
             custom_metric=self._metrics()[1],
             early_stopping_rounds=given.patience,
@@ -194,7 +218,31 @@ class Estimator(Settings):
             xgb_model=given.start,
             callbacks=given.callbacks,
         )
-        booster.model = replace(booster.model, classes=classes)
+
+    def _boost_as_chosen(
+        self, given: Fit, data: DMatrix, evals: Evals, scores: EvalsLog
+    ) -> Booster:
+        name = next((name for name in reversed(evals) if evals[name] is not data), "")
+        callbacks = gather_callbacks(given.callbacks, given.patience, None, None)
+        task = auto.Task(
+            given.params,
+            data,
+            evals.get(name),
+            given.groups,
+            self._obj(),
+            self._metrics()[1],
+            given.start.model if given.start else None,
+            None if evals else given.patience,
+            given.verbose,
+        )
+        choice = auto.choose(task)
+        has_stop = any(isinstance(each, EarlyStopping) for each in callbacks)
+        if data.shard.peers.rank == 0 and not has_stop:  # only that worker has the user's callbacks
+            given = given._replace(callbacks=[*(given.callbacks or ()), *choice.stopping(name)])
+        patience = given.patience if evals else None
+        given = given._replace(params=choice.params | given.params, patience=patience)
+        booster = self._boost(given, data, evals, scores, choice.most_rounds)
+        choice.write_note(booster, scores.get(name, {}))
         return booster
 
     def _matrix_like(self, schema: Schema, given: Arguments, what: str) -> Borrowed:
@@ -283,6 +331,26 @@ class Estimator(Settings):
         """Every round's scores, as `{"validation_0": {metric: [...]}}`."""
         check_is_fitted(self)
         return self.evals_result_
+
+    def get_num_boosting_rounds(self) -> int:
+        """`n_estimators`, or if that is "auto", what the fit chose."""
+        rounds = self._rounds()
+        return self.get_booster().num_boosted_rounds() if rounds == auto.AUTO else int(rounds)
+
+    @property
+    def chosen_params_(self) -> dict[str, Any]:
+        """What "auto" chose. With these set too, a fit grows the same trees without a search."""
+        return dict(auto.read_note(self.get_booster())["params"])
+
+    @property
+    def validation_metric_(self) -> str | None:
+        """The name of the loss that "auto" went by. None if no rows could be held out."""
+        return cast(str | None, auto.read_note(self.get_booster())["metric"])
+
+    @property
+    def validation_score_(self) -> float | None:
+        """That loss on the validation set, or else its mean over the folds."""
+        return cast(float | None, auto.read_note(self.get_booster())["score"])
 
     @property
     def best_iteration(self) -> int:

@@ -15,7 +15,8 @@ class GPUBoostRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     Takes, by keyword, every parameter in docs/parameters.md (None leaves one at its default), and:
 
     Args:
-        n_estimators: The most rounds.
+        n_estimators: The most rounds. By default "auto", which chooses them and the parameters
+            that are left unset: see docs/auto.md. With a number, those have XGBoost's defaults.
         early_stopping_rounds: As in `train`.
         callbacks: As in `train`.
         missing: A value that stands for "missing", besides NaN.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from gpuboost import auto
 from gpuboost import params as parameters
 from gpuboost.callback import TrainingCallback
 from gpuboost.custom.calling import Function
@@ -17,7 +18,7 @@ from gpuboost.params.values import listed
 
 FOR_TRAIN = [name for name in parameters.BY_NAME if not keyword.iskeyword(name)]
 DEFAULTS: dict[str, Any] = {
-    "n_estimators": 100,
+    "n_estimators": auto.AUTO,
     "early_stopping_rounds": None,
     "missing": np.nan,
     "enable_categorical": False,
@@ -48,7 +49,7 @@ def _constructor(defaults: Mapping[str, Any]) -> Callable[..., None]:
 class Settings(BaseEstimator):  # type: ignore[misc]
     """A subclass that sets `_defaults` gets a constructor that takes them by keyword."""
 
-    n_estimators: int | None
+    n_estimators: int | str | None
     early_stopping_rounds: int | None
     missing: float
     feature_types: Sequence[str] | None
@@ -96,9 +97,10 @@ class Settings(BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(self._defaults | state)  # an older pickle lacks the newer parameters
 
-    def get_num_boosting_rounds(self) -> int:
-        rounds: int = self._defaults["n_estimators"]
-        return rounds if self.n_estimators is None else self.n_estimators
+    def _rounds(self) -> Any:
+        """A number, or "auto"."""
+        given = self._defaults["n_estimators"] if self.n_estimators is None else self.n_estimators
+        return parameters.check("n_estimators", given, auto.ROUNDS)
 
     def _given(self) -> dict[str, Any]:
         """The parameters for `train`, without the functions. This draws from a random generator."""

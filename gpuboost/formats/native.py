@@ -16,7 +16,7 @@ from gpuboost.formats.checks import FILE_LIMIT, check_forest, expect, is_list
 from gpuboost.objectives import find_objective
 
 FORMAT = "gpuboost"
-VERSION = 3
+VERSION = 4
 _SIZES = np.dtype("<i8")
 _NODE_FIELDS = NODE.names or ()
 _NEW_IN_VERSION_2: dict[str, Any] = {

@@ -39,20 +39,23 @@ def by_position(
         return places[feature]
 
     found: dict[str, Any] = {}
-    if directions := given.get(name := "monotone_constraints"):
-        if isinstance(directions, Mapping):
-            named = {position(feature, name): each for feature, each in directions.items()}
-            directions = [named.get(feature, 0) for feature in range(n_features)]
-        if len(directions) != n_features:
+    for name, unlisted in (("monotone_constraints", 0), ("feature_trust", 1.0)):
+        if not (values := given.get(name)):
+            continue
+        if isinstance(values, Mapping):
+            named = {position(feature, name): each for feature, each in values.items()}
+            values = [named.get(feature, unlisted) for feature in range(n_features)]
+        if len(values) != n_features:
             raise ValueError(
-                f"{name} has {len(directions)} values for {n_features} features. "
-                "Give one for each, or a dict of those that are constrained."
+                f"{name} has {len(values)} values for {n_features} features. "
+                f"Give one for each, or a dict of those that are not {unlisted:g}."
             )
+        found[name] = values
+    if directions := found.get("monotone_constraints"):
         for feature in categorical:
             if directions[feature]:
                 label = repr(names[feature]) if names else feature
                 raise ValueError(f"Feature {label} is categorical, so it can't be monotone.")
-        found[name] = directions
     if groups := given.get(name := "interaction_constraints"):
         if len(groups) > GROUP_LIMIT:
             raise ValueError(f"{name} has {len(groups):,} lists, and the limit is {GROUP_LIMIT:,}.")
@@ -77,7 +80,14 @@ def describe_columns(
         described["median"][numeric] = [columns.medians.get(each, 0) for each in features]
     if directions := params["monotone_constraints"]:
         described["direction"] = np.take(directions, columns.features)
+    trust = params["feature_trust"]
+    described["trust"] = np.take(trust, columns.features) if trust else 1
     return described
+
+
+def is_by_merit(params: Mapping[str, Any]) -> bool:
+    """Whether splits compete on more than their gain: see merit.cuh."""
+    return any(params[name] for name in ("noise_penalty", "split_jitter", "feature_trust"))
 
 
 def limits(
@@ -89,6 +99,8 @@ def limits(
         partners[features, i // 64] |= np.uint64(1 << i % 64)
     return {
         "seed": params["random_state"] % 2**64,
+        "jitter": params["split_jitter"],
+        "by_merit": is_by_merit(params),
         "partners": backend.upload(partners) if groups else None,
         "partner_words": partners.shape[1],
         **counts,

@@ -1,6 +1,6 @@
 """The launches that turn one round's gradients into trees."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,22 +24,30 @@ from gpuboost.growth.sparse import SparseRows
 from gpuboost.growth.store import NodeStore
 
 _MOST_FIXED_PASSES = 32  # if a level could have more, the host waits to learn how many it has
+_RULES = ("reg_lambda", "reg_alpha", "gamma", "min_child_weight", "max_delta_step")
 
 
-def _describe_trees(n_outputs: int, depth: int, params: Mapping[str, Any]) -> NDArray[np.void]:
-    trees = np.zeros(n_outputs * params["num_parallel_tree"], abi.dtype("Tree"))
-    trees["index"], trees["max_depth"] = range(len(trees)), depth
-    trees["output"] = trees["index"] % n_outputs
-    trees["eta"] = params["learning_rate"] / params["num_parallel_tree"]
-    for name in ("reg_lambda", "reg_alpha", "gamma", "min_child_weight", "max_delta_step"):
-        trees[name] = params[name]
-    return trees
+def _describe_trees(
+    n_outputs: int, depth: int, models: Sequence[Mapping[str, Any]]
+) -> NDArray[np.void]:
+    n_parallel = models[0]["num_parallel_tree"]
+    trees = np.zeros((len(models), n_outputs * n_parallel), abi.dtype("Tree"))
+    trees["place"], trees["max_depth"] = np.arange(trees.size).reshape(trees.shape), depth
+    for model, (own, params) in enumerate(zip(trees, models, strict=True)):
+        own["index"] = range(len(own))
+        own["output"] = model * n_outputs + own["index"] % n_outputs
+        own["eta"] = params["learning_rate"] / n_parallel
+        for name in (*_RULES, "reg_rows", "noise_penalty"):
+            own[name] = params[name]
+    return trees.ravel()
 
 
 class Grower:
     """Owns the buffers of growth. Its launches read `gh`, and write trees to `store`.
 
-    A round has `num_parallel_tree` trees for each output, and tree t is for output t % n_outputs.
+    `models` has the parameters of each model that grows on the bins. They may differ only in what
+    the kernels' Tree holds. In a round, one model's trees follow another's. Each has
+    `num_parallel_tree` trees for each output, and its tree t is for output t % n_outputs.
     """
 
     def __init__(
@@ -47,13 +55,14 @@ class Grower:
         backend: Backend,
         bins: Bins,
         n_outputs: int,
-        params: Mapping[str, Any],
+        models: Sequence[Mapping[str, Any]],
         shard: Shard,
         layout: Layout = IN_MEMORY,
     ) -> None:
-        self._peers = shard.peers
+        self._peers, params = shard.peers, models[0]
         self._backend, self._n_outputs, self._layout = backend, n_outputs, layout
-        n_trees = n_outputs * params["num_parallel_tree"]
+        self._n_parallel: int = params["num_parallel_tree"]
+        n_trees = len(models) * n_outputs * self._n_parallel
         bin_values, is_sorted, method = None, None, "kHist"
         if has_values := bins.values is not None:
             found, is_sorted = sorted_search.choose_columns(layout.host or backend, bins, params)
@@ -83,15 +92,15 @@ class Grower:
             bins.columns,
             n_trees,
             budget.tree_nodes,
-            budget.store_nodes,
+            budget.store_nodes * len(models),
             has_sets,
             has_values,
         )
-        self.gh = backend.empty(n_outputs * bins.stride, "Pair")
+        self.gh = backend.empty(len(models) * n_outputs * bins.stride, "Pair")  # [model][output]
         self._draws = RowDraws(backend, self.gh, bins.stride, batch, params)
         self._exponents = backend.zeros(batch * 2 * abi.constants()["kExponents"], "int")
 
-        self._trees = backend.upload(_describe_trees(n_outputs, len(budget.levels), params))
+        self._trees = backend.upload(_describe_trees(n_outputs, len(budget.levels), models))
         self._roots = backend.empty(n_trees, "Root")
 
         branches = batch * budget.levels[-1].branches
@@ -133,7 +142,7 @@ class Grower:
 
     def set_learning_rate(self, eta: float) -> None:
         """For the rounds that are queued from now on."""
-        trees, each = self._trees, eta / (self._trees.size // self._n_outputs)
+        trees, each = self._trees, eta / self._n_parallel
         self._backend.run(self._backend.launch("set_eta", 1, trees=trees, n=trees.size, eta=each))
 
     def grow(self) -> Iterator[Step]:
@@ -141,7 +150,7 @@ class Grower:
         n_trees, made = self._trees.size, {}
         # There may be thousands of parallel trees. So that their batches can share one list of
         # launches, they take turns in the same place.
-        if takes_turns := n_trees > max(size, self._n_outputs):
+        if takes_turns := self._n_parallel > 1 and n_trees > size:
             own_trees, own_roots = backend.empty(size, "Tree"), backend.empty(size, "Root")
         for first in range(0, n_trees, size):
             trees, roots = self._trees[first : first + size], self._roots[first : first + size]
@@ -157,7 +166,7 @@ class Grower:
 
     def regrow(self, tree: int) -> Regrown:
         """Grows just this tree of the round, with eta = 1. It is the same as among the others."""
-        self.set_learning_rate(self._trees.size // self._n_outputs)
+        self.set_learning_rate(self._n_parallel)
         state = self._state_of(self._draws.pairs(tree), self._trees[tree:][:1], self._roots)
         self._backend.run_steps(list(self._batch(state)))
         return Regrown(self._backend, self._bins, state, self.store)
@@ -187,7 +196,7 @@ class Grower:
         yield from self._peers.reducing(backend, exponents)
         yield backend.launch("choose_scales", n_trees, s=state, exponents=exponents)
         yield backend.launch_on_rows("quantise", n_trees * stride, s=state)
-        yield from self._peers.reducing(backend, state["trees"], ("g", "h"))
+        yield from self._peers.reducing(backend, state["trees"], ("g", "h", "squares"))
 
     def _level(self, state: State, n_trees: int, depth: int) -> Iterator[Step]:
         backend, budget = self._backend, self._budget
@@ -219,16 +228,17 @@ class Grower:
         if pieces > self._budget.pool_pieces:
             yield self._backend.launch("keep_best", 1, s=state, **{"pass": index})
 
-    def add_to_margins(self, bins: Bins, margins: Buffer) -> Iterable[Step]:
-        """Adds the round's trees to the margins of any rows binned like the training data.
+    def add_to_margins(self, bins: Bins, margins: Buffer, model: int = 0) -> Iterable[Step]:
+        """Adds one model's new trees to the margins of any rows binned like the training data.
 
         Call this before `grow`, and run its steps after those.
         """
+        n_trees = self._n_outputs * self._n_parallel
         return self._rows.add_forest(
             self._layout.placed(self._backend, bins),
             margins,
             n_outputs=self._n_outputs,
-            roots=self._roots,
-            n_trees=self._roots.size,
+            roots=self._roots[model * n_trees :],
+            n_trees=n_trees,
             forest=self.store.forest,
         )

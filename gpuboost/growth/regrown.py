@@ -61,6 +61,7 @@ class Regrown:
         path: NDArray[np.int32],
         sums: tuple[float, float],
         column: int,
+        n_levels: int,
         offers: NDArray[np.void],
     ) -> NDArray[np.void]:
         """Completes the offers of one column. `sums` are the node's."""
@@ -76,6 +77,7 @@ class Regrown:
             depth=len(path) - 1,
             sums=dict(zip("gh", sums, strict=True)),
             column=column,
+            n_levels=n_levels,
             offers=room,
             n_offers=len(offers),
         )

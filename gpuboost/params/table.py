@@ -7,8 +7,8 @@ from gpuboost.params.values import (
     CLASS_LIMIT,
     DEPTH_LIMIT,
     Values,
+    by_feature,
     choice,
-    directions,
     feature_groups,
     flag,
     n_bytes,
@@ -71,7 +71,8 @@ TREES = (
     Parameter("max_cat_threshold", (), 64, whole(1, 2**31 - 1),
               "The most categories on the smaller side of a split."),
     Parameter("monotone_constraints", (), None,
-              Values("-1, 0 or 1 for each feature, as a list or a dict", directions),
+              Values("-1, 0 or 1 for each feature, as a list or a dict",
+                     by_feature(whole(-1, 1).read)),
               "Predictions never fall (1) or never rise (-1) as the feature rises."),
     Parameter("interaction_constraints", (), None,
               Values("lists of features' names or positions", feature_groups),
@@ -94,6 +95,19 @@ TREES = (
               "The kind of model."),
     Parameter("multi_strategy", (), "one_output_per_tree", choice("one_output_per_tree"),
               "Each output has its own trees."),
+)
+
+_AGAINST_NOISE = (
+    Parameter("reg_rows", (), 0.0, _AMOUNT,
+              "Adds this many rows' worth of each tree's mean h to `reg_lambda`."),
+    Parameter("noise_penalty", (), 0.0, _AMOUNT,
+              "Takes this many times what chance would give off each split's gain."),
+    Parameter("split_jitter", (), 0.0, number(0, 1),
+              "How strongly each node favours the splits near a random quantile of each feature."),
+    Parameter("feature_trust", (), None,
+              Values("a number in (0, 1] for each feature, as a list or a dict",
+                     by_feature(_FRACTION.read)),
+              "Multiplies the gain of each feature's splits when they compete."),
 )
 
 _LOSSES = (
@@ -149,6 +163,6 @@ _RUNNING = (
 )
 # fmt: on
 
-PARAMETERS = (*_LOSSES, *TREES, *_RUNNING)
+PARAMETERS = (*_LOSSES, *TREES, *_AGAINST_NOISE, *_RUNNING)
 BY_NAME = {name: each for each in PARAMETERS for name in (each.name, *each.aliases)}
 IN_MODEL = tuple(each.name for each in PARAMETERS if each.in_model)

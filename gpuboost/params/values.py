@@ -106,11 +106,13 @@ def _feature(value: Any) -> int | str:
     return str(value) if isinstance(value, str) else int(whole(0, 2**31).read(value))
 
 
-def directions(value: Any) -> list[int] | dict[int | str, int]:
-    read = whole(-1, 1).read
-    if hasattr(value, "items"):
-        return {_feature(feature): read(each) for feature, each in value.items()}
-    return [read(each) for each in _members(value)]
+def by_feature(read: Callable[[Any], Any]) -> Callable[[Any], list[Any] | dict[int | str, Any]]:
+    def read_all(value: Any) -> list[Any] | dict[int | str, Any]:
+        if hasattr(value, "items"):
+            return {_feature(feature): read(each) for feature, each in value.items()}
+        return [read(each) for each in _members(value)]
+
+    return read_all
 
 
 def feature_groups(value: Any) -> list[list[int | str]]:

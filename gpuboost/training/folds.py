@@ -24,10 +24,7 @@ def make_folds(
     seed: int,
 ) -> list[tuple[Mask, Mask]]:
     """Masks of the training and the held-out rows. Without `groups`, the folds are XGBoost's."""
-    queries = None
-    if data.group_starts is not None:
-        queries = np.repeat(np.arange(len(data.group_starts) - 1), np.diff(data.group_starts))
-    units = queries if groups is None else _number_groups(groups, data.n_rows)
+    units = number_units(data, groups)
     if folds is None:
         nfold = parameters.check("nfold", nfold, parameters.whole(2, 2**31))
         seed = parameters.check("seed", seed, parameters.whole(0, 2**32 - 1))
@@ -42,6 +39,15 @@ def make_folds(
     for number, (training, held_out) in enumerate(masks):
         _check_fold(data, number, training, held_out, units if groups is not None else None)
     return masks
+
+
+def number_units(data: Labelled, groups: Any) -> NDArray[np.intp] | None:
+    """Each row's group, or else its query, if there are any."""
+    if groups is not None:
+        return _number_groups(groups, data.n_rows)
+    if (starts := data.group_starts) is None:
+        return None
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 def _number_groups(groups: Any, n_rows: int) -> NDArray[np.intp]:

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from gpuboost import params as parameters
 from gpuboost.booster import Booster
-from gpuboost.boosting import Boosting
+from gpuboost.boosting import Boosting, Grown
 from gpuboost.data.table import Table
 from gpuboost.forest import Forest, Model
 from gpuboost.history import History, Scores
@@ -89,9 +89,11 @@ class GrowingBooster(Growing, Booster):
         self._reached: WeakKeyDictionary[Table, tuple[Any, int, Any]] = WeakKeyDictionary()
 
     def grow(self, rates: Sequence[float]) -> list[Scores]:
-        trees, rounds = self._boosting.boost(len(rates), rates)
-        self._parts.append(trees)
-        return [self.history.named(scores) for scores in rounds]
+        return self.adopt(*self._boosting.boost(len(rates), rates))
+
+    def adopt(self, grown: Grown) -> list[Scores]:
+        self._parts.append(grown.forest)
+        return [self.history.named(scores) for scores in grown.scores]
 
     def most_rounds_at_once(self) -> int:
         return self._boosting.max_rounds

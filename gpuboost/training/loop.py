@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuboost import params as parameters
 from gpuboost.booster import Booster, ModelSource
+from gpuboost.boosting import Boosting
 from gpuboost.devices import open_backend
 from gpuboost.matrix import DMatrix
 from gpuboost.training import continuing, rounds
@@ -65,7 +66,8 @@ def train(
         open_backend(chosen["device"], chosen["n_jobs"], dtrain.table.device) as backend,
         room_for(backend, [plan]) as room,
     ):
-        model = plan.start(room, plan.bin(room.home), history)
+        learner = plan.learner(room, plan.bin(room.home))
+        model = plan.start(Boosting(learner), learner, history)
         if earlier is not None:
             continuing.resume(model, earlier)
         result: Booster = rounds.run(model, watchers, bar, peers)

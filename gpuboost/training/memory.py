@@ -62,7 +62,7 @@ def _fixed_bytes_if_tight(
     if free == math.inf or not (plan.may_be_sparse or is_tight(rest, nbytes=growing)):
         return None
 
-    bins, _ = boosting.walked[0]
+    bins = boosting.learners[0].bins
     if bins.values is None or fixed + bins.values.nbytes > free:  # or few columns may need sorting
         trial = TightRoom(backend, blank, int(free), fixed, len(plans), share_bins)
         trial.needs_pages(boosting.set_up_growth, bins)

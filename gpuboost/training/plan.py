@@ -22,6 +22,7 @@ from gpuboost.forest import Forest, Model
 from gpuboost.growth import constraints, sorted_search
 from gpuboost.history import History
 from gpuboost.inference import Predictor
+from gpuboost.learner import Learner
 from gpuboost.matrix import DMatrix, agree
 from gpuboost.metrics import Metric, find_metrics
 from gpuboost.metrics.gathered import Gathered
@@ -44,6 +45,18 @@ class Part:
     data: Labelled
     rows: NDArray[np.int64] | None = None
 
+    def only(self, mask: NDArray[np.bool_]) -> "Part":
+        return Part(self.matrix, self.data.only(mask), np.flatnonzero(mask))
+
+    def as_matrix(self) -> DMatrix:
+        return self.matrix if self.rows is None else self.matrix.slice(self.rows, allow_groups=True)
+
+    def mask_on_all_workers(self) -> NDArray[np.bool_]:
+        """Which of the whole table's rows it has."""
+        mask = np.zeros(self.data.n_rows, np.bool_)
+        mask[slice(None) if self.rows is None else self.rows] = True
+        return self.data.shard.gather(mask)
+
 
 class Plan:
     def __init__(
@@ -55,7 +68,7 @@ class Plan:
         custom_metric: Function | None = None,
         earlier: Model | None = None,
     ) -> None:
-        self._train, self._evals, self._earlier = train, evals, earlier
+        self.train, self.evals, self._earlier = train, evals, earlier
         matrix, self._schema = train.matrix, train.matrix.table.schema
         given = matrix.defaults() | agree(parameters.parse(params), matrix.settings())
         if earlier is not None:
@@ -87,7 +100,7 @@ class Plan:
         else:
             self._metrics = [own]
         self._custom_metrics = [
-            custom.custom_metric(custom_metric, part.matrix, part.rows, raw=obj is not None)
+            custom.custom_metric(custom_metric, part.matrix, _all_rows(part), raw=obj is not None)
             for part in evals.values()
             if custom_metric is not None
         ]
@@ -102,7 +115,7 @@ class Plan:
         self.max_bin: int = sorted_search.MAX_BIN if self._needs_values else chosen["max_bin"]
 
     def _check_data(self) -> None:
-        objective, params, train = self.objective, self.params, self._train
+        objective, params, train = self.objective, self.params, self.train
         n_outputs = self.n_outputs
         if self._earlier is not None:
             continuing.check_outputs(self._earlier, n_outputs)
@@ -112,7 +125,7 @@ class Plan:
                 f"num_target is {params['num_target']}, but the labels make {n_outputs} "
                 "output(s). Give y a column for each."
             )
-        for name, part in self._evals.items():
+        for name, part in self.evals.items():
             if part.matrix is not train.matrix:
                 what = f"evaluation set {name!r}"
                 objective.check(part.data, params, f"{name}'s y", n_outputs)
@@ -130,7 +143,7 @@ class Plan:
         if custom_metric is not None and maximize is not None:
             custom_metric.maximize = maximize
         return History(
-            list(self._evals),
+            list(self.evals),
             self._metrics,
             custom_metric,
             range(first, first + n_rounds),
@@ -138,7 +151,7 @@ class Plan:
         )
 
     def _subject(self) -> str:
-        sets = [f"{name}:{part.data.checksum()}" for name, part in self._evals.items()]
+        sets = [f"{name}:{part.data.checksum()}" for name, part in self.evals.items()]
         return " ".join([*sets, *(each.name for each in self._metrics + self._custom_metrics[:1])])
 
     def bin(self, backend: Backend, dense: bool = False) -> Bins:
@@ -150,7 +163,7 @@ class Plan:
         bins = matrix.own_bins(backend, self.max_bin, threads)
         return densely(backend, bins, table) if dense else bins
 
-    def boosting(self, room: Room, bins: Bins) -> Boosting:
+    def learner(self, room: Room, bins: Bins) -> Learner:
         """Ready for its first round. `bins` are the training matrix's, in the room's home."""
         backend, home, earlier, binned = room.backend, room.home, self._earlier, [bins]
         for matrix in self.matrices[1:]:
@@ -158,17 +171,17 @@ class Plan:
             if bins.values is not None:
                 own = sorted_search.with_values(home, own, matrix.table)
             binned.append(own)
-        boosting = self._set_up(room, binned, None if earlier is None else earlier.base_margins)
+        learner = self._set_up(room, binned, None if earlier is None else earlier.base_margins)
         if earlier is not None:
             predictor = Predictor(earlier)
-            for matrix, (rows, targets) in zip(self.matrices, boosting.walked, strict=True):
+            for matrix, (rows, targets) in zip(self.matrices, learner.walked, strict=True):
                 with home.scratch():
                     margins = moved(targets.margins, backend, home)
                     predictor.add_to_margins(home, matrix.table, margins, rows)
                     if home is not backend:
                         backend.copy_in(targets.margins, home.view(margins))
-            boosting.store.start_at(earlier.n_rounds)
-        return boosting
+            learner.first_round = earlier.n_rounds
+        return learner
 
     def rehearse(self, room: Room) -> Boosting:
         """Sets the fit up on backends that only count, without reading a table."""
@@ -180,24 +193,23 @@ class Plan:
         binned = [Bins.allocate(home, columns, matrix.num_row()) for matrix in self.matrices]
         if self._needs_values:
             binned = [replace(b, values=home.empty(b.by_column.size, "double")) for b in binned]
-        boosting = self._set_up(room, binned, np.zeros(self.n_outputs))
+        learner = self._set_up(room, binned, np.zeros(self.n_outputs))
         if self._has_functions and room.backend.device != "cpu":
-            room.backend.count(_LENT * sum(each.margins.nbytes for _, each in boosting.walked))
-        return boosting
+            room.backend.count(_LENT * sum(each.margins.nbytes for _, each in learner.walked))
+        return Boosting(learner)
 
     def _set_up(
         self, room: Room, binned: list[Bins], base_margins: NDArray[np.float64] | None
-    ) -> Boosting:
+    ) -> Learner:
         bins_of = dict(zip(self._matched, binned, strict=True))
-        return Boosting(
-            room.backend,
-            self._given,
-            (binned[0], self._train.data),
-            [(bins_of[part.matrix], part.data) for part in self._evals.values()],
-            self.objective,
-            [self._metrics_of(*each) for each in enumerate(self._evals.values())],
-            base_margins,
+        return Learner(
             room,
+            self._given,
+            (binned[0], self.train.data),
+            [(bins_of[part.matrix], part.data) for part in self.evals.values()],
+            self.objective,
+            [self._metrics_of(*each) for each in enumerate(self.evals.values())],
+            base_margins,
         )
 
     def _metrics_of(self, index: int, part: Part) -> list[Metric]:
@@ -205,32 +217,37 @@ class Plan:
         if data.shard.is_whole or all(each.adds_up(data) for each in metrics):
             return metrics
         every = part.matrix.labelled_on_all_workers()
+        if part.rows is not None:
+            every = every.only(part.mask_on_all_workers())
         return [each if each.adds_up(data) else Gathered(each, every) for each in metrics]
 
-    def start(self, room: Room, bins: Bins, history: History) -> GrowingBooster:
-        train, earlier, schema = self._train, self._earlier, self._schema
-        boosting = self.boosting(room, bins)
+    def start(self, boosting: Boosting, learner: Learner, history: History) -> GrowingBooster:
+        train, earlier, schema = self.train, self._earlier, self._schema
         sparse = train.data.shard.peers.gather(
             self._matched[train.matrix].table.with_absent_zeros()
         )
         model = Model(
-            {name: boosting.params[name] for name in parameters.IN_MODEL},
+            {name: learner.params[name] for name in parameters.IN_MODEL},
             schema.n_features,
             schema.names and list(schema.names),
-            boosting.base_margins,
+            learner.base_margins,
             Forest.join([]),
             classes=getattr(train.matrix, "classes", None),  # an estimator's matrix has them
             missing=train.matrix.table.missing,
             needs_base_margin=train.data.base_margin is not None,
             times=dict(schema.times or {}),
             absent_is_missing=schema.absent_is_missing,
-            crowded=bins.crowded,
+            crowded=learner.crowded,
             sparse=frozenset().union(*sparse),
         )
         if earlier is not None:
             model = continuing.model_for(earlier, model)
         settings = {name: each for name, each in self._given.items() if name not in model.params}
         return GrowingBooster(boosting, model, history, settings)
+
+
+def _all_rows(part: Part) -> NDArray[np.int64] | None:
+    return None if part.rows is None else np.flatnonzero(part.mask_on_all_workers())
 
 
 def _choose_objective(given: Mapping[str, Any], obj: Function | None, train: Part) -> Objective:

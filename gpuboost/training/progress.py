@@ -17,9 +17,12 @@ _showing = threading.Lock()  # fits in several threads take turns, as a terminal
 
 
 class ProgressBar:
-    """Drawn by the training thread itself, between batches of rounds."""
+    """Drawn by the training thread itself, between batches of rounds.
 
-    def __init__(self, total: int, enabled: bool) -> None:
+    Without a `total`, it is for a search, whose length is not known.
+    """
+
+    def __init__(self, total: int | None, enabled: bool) -> None:
         self._total, self._enabled = total, enabled
         self._started = time.monotonic()
         self._first_update: tuple[float, int] | None = None
@@ -31,16 +34,19 @@ class ProgressBar:
         now = time.monotonic()
         # The pace is counted from the first update, which leaves out binning and compiling.
         since, done_then = self._first_update = self._first_update or (now, done)
-        if self._screen is None and done < self._total and now - self._started >= QUIET_SECONDS:
+        is_over = self._total is not None and done >= self._total
+        if self._screen is None and not is_over and now - self._started >= QUIET_SECONDS:
             self._open()
         if self._screen is None:
             return
         cells = [f"{name} {score:.5g}" for name, score in scores().items()]
         self._done, self._score = done, cells[-1] if cells else ""
-        left = "-:--:--"
-        if done > done_then:
-            left = _clock((now - since) / (done - done_then) * (self._total - done))
-        self._screen.show(self._line(f"{left} left"))
+        timing = "-:--:-- left"
+        if self._total is None:
+            timing = f"{_clock(now - self._started)} so far"
+        elif done > done_then:
+            timing = f"{_clock((now - since) / (done - done_then) * (self._total - done))} left"
+        self._screen.show(self._line(timing))
 
     def _open(self) -> None:
         if self._enabled and _showing.acquire(blocking=False):
@@ -56,9 +62,8 @@ class ProgressBar:
         from rich.table import Table
         from rich.text import Text
 
-        words = Text.assemble(
-            f"{self._done}/{self._total}  ", (self._score, "bold"), "  ", (timing, "cyan")
-        )
+        count = f"{self._done}/{self._total}" if self._total else f"auto: round {self._done}"
+        words = Text.assemble(f"{count}  ", (self._score, "bold"), "  ", (timing, "cyan"))
         line = Table.grid(padding=(0, 1))
         line.add_column()  # in a narrow window, the bar gives way to the words
         line.add_column(no_wrap=True, overflow="crop")

@@ -52,7 +52,7 @@ def gather_callbacks(
 
 
 def progress_bar(
-    n_rounds: int,
+    n_rounds: int | None,
     params: Mapping[str, Any],
     verbose_eval: bool | int | None,
     callbacks: list[TrainingCallback],

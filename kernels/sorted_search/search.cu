@@ -111,11 +111,13 @@ KERNEL(search_lists, 32, Grower s, SortedSearch t, int side) {
     const List list(s, t, branch, side, slot);
     if (begin == end || !list.may_split(branch) || !allows(s, branch, list.column)) return;
     const Judge judge(s, branch);
+    const Merit merit(s, branch, [&](int) { return list.column; });
     const double direction = s.columns[list.column].direction;
     const bool has_buckets = s.method == kLocal && !has_few_values(t, branch, list.column);
     const auto search = [&](int, int, int n_gaps, const Passed& passed) {
       if (n_gaps == 0) return;
-      GapSearch gaps = {tile, n_gaps, direction, {judge, splat(1), splat(passed.g_missing), splat(passed.h_missing)}};
+      const Real g_missing = splat(passed.g_missing), h_missing = splat(passed.h_missing);
+      GapSearch gaps = {tile, n_gaps, direction, {judge, merit, splat(1), g_missing, h_missing}};
       if (has_buckets) gaps.offer_between(Buckets(t.n_buckets, branch, passed));
       else gaps.offer_all();
       best = better(best, gaps.search.best([&](int) { return slot; }));

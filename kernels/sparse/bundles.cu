@@ -82,7 +82,8 @@ __device__ inline Candidate search_lanes(const Grower& s, const Branch& branch, 
     return usual > bin ? to_real(with) : to_real(usual > 0 ? before : with) + of_usual;
   };
   Whole bin{};
-  LaneSearch search(judge, splat(1), through(g, g, g_usual, bin), through(h, h, h_usual, bin));
+  const Merit merit(s, branch, [&](int i) { return columns[i]; });
+  LaneSearch search(judge, merit, splat(1), through(g, g, g_usual, bin), through(h, h, h_usual, bin));
   if (search.any_missing) search.offer<true>(bin, search.g_missing, search.h_missing, direction);
   for (int line = bundle.has_missing; line < bundle.n_lines; ++line) {
     const Whole g_with = g + g_at(line), h_with = h + h_at(line);

@@ -21,7 +21,8 @@ __device__ inline void search_chain(const Grower& s, const Branch& branch, const
   };
   while (at >= 0 && bins[at] == 0) step();
 
-  LaneSearch search(judge, splat(1), splat(to_real(left.g)), splat(to_real(left.h)));
+  const auto column_of = [&](int) { return column; };
+  LaneSearch search(judge, Merit(s, branch, column_of), splat(1), splat(to_real(left.g)), splat(to_real(left.h)));
   const Real direction = splat(s.limits.is_bounded ? s.columns[column].direction : 0);
   i64 held[3][kLanes] = {};  // bins, g and h. To offer one twice does no harm, and zeros are too light.
   int n_held = 0, bin = 0;
@@ -38,7 +39,7 @@ __device__ inline void search_chain(const Grower& s, const Branch& branch, const
   held[0][n_held % kLanes] = held[1][n_held % kLanes] = held[2][n_held % kLanes] = 0;  // it may be half a bin
   if (n_held) offer();
   if (search.can_beat(trail.best) && allows(s, branch, column))
-    trail.best = better(trail.best, search.best([&](int) { return column; }));
+    trail.best = better(trail.best, search.best(column_of));
 }
 
 // A wide level may leave room for only some threads to keep their trails.

@@ -47,19 +47,21 @@ struct Range {
 
 // One tree of a round. The host sets the first two lines; the kernels renew the rest.
 struct Tree {
-  double eta, reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step;
-  int index, output, max_depth;
+  double eta, reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, reg_rows, noise_penalty;
+  int index, place, output, max_depth;  // the index is within its own model's round, and the place among all models'
   double sure_size;         // gradient-based sampling takes every row of at least this size
   double g_scale, h_scale;  // fixed point = real * scale
   Rule rule;
   Bounds bounds;
+  double noise;   // see merit.cuh
   i64 g, h;       // of all its rows
+  i64 squares;    // their sum of g^2 / 2^32
   Placed listed;  // left: its rows. Right: those with g = h = 0, which it leaves out
-  int has_all_rows;
+  int n_rows;     // that have an h, on all workers
 };
 
 struct Column {
-  double median;
+  double median, trust;
   int feature, n_bins;
   int direction;  // 1 or -1 if monotone
   u8 median_bin, is_categorical;
@@ -81,11 +83,13 @@ struct Listed {
 // What a tree may choose from.
 struct Limits {
   u64 seed;
+  double jitter;
   const u64* partners;  // [feature][partner_words]: a bit for each interaction constraint that has it
   int partner_words;
   int n_features, per_tree, per_level, per_node;
   int is_restricted;  // by any of the above
   int is_bounded;     // by max_delta_step or a monotone feature
+  int by_merit;       // so that is what candidates have for a score
   int max_cat_to_onehot, max_cat_threshold;
   int max_splits, by_gain;  // lossguide keeps the splits with the highest gain
 };

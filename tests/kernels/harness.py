@@ -15,7 +15,9 @@ from gpuboost.forest import Model
 from gpuboost.growth.grower import Grower
 from gpuboost.growth.lists import ColumnLists
 from gpuboost.inference import Predictor
+from gpuboost.learner import Learner
 from gpuboost.objectives import find_objective
+from gpuboost.room import Room
 from gpuboost.tallies import Targets
 
 GROUP = abi.constants()["kGroup"]
@@ -106,7 +108,7 @@ class Growth:
         self.bins = binned(backend, problem.X, problem.weights, chosen["max_bin"])
         self.cells = by_column(backend, self.bins)
         grower = self._grower = Grower(
-            backend, self.bins, problem.n_outputs, chosen, Shard.whole(self.bins.n_rows)
+            backend, self.bins, problem.n_outputs, [chosen], Shard.whole(self.bins.n_rows)
         )
         self.real = gradients(backend, problem.objective, problem.y, problem.weights, z, grower.gh)
 
@@ -185,10 +187,10 @@ def fit(backend, problem, params, n_rounds):
     given = parameters.parse(problem.params | params)
     bins = binned(backend, problem.X, problem.weights, given.get("max_bin", 256))
     data = bins, labelled(problem.y, problem.weights)
-    boosting = Boosting(backend, given, data, [data])
-    forests, scores = zip(*(boosting.boost(1) for _ in range(n_rounds)), strict=True)
+    boosting = Boosting(learner := Learner(Room(backend), given, data, [data]))
+    forests, scores = zip(*(boosting.boost(1)[0] for _ in range(n_rounds)), strict=True)
     forest = forests[0].join(forests)
-    model = Model(boosting.params, problem.n_features, None, boosting.base_margins, forest)
+    model = Model(learner.params, problem.n_features, None, learner.base_margins, forest)
     return model, np.concatenate(scores), feature_thresholds(bins)
 
 

@@ -13,6 +13,7 @@ from gpuboost.data.table import Table
 from gpuboost.inference import Predictor
 
 UNRESTRAINED = {"min_child_weight": 0, "reg_lambda": 0}
+BY_MERIT = {"reg_rows": 3, "noise_penalty": 0.5, "split_jitter": 1}
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ def everyday_fits() -> dict[str, Fit]:
         "by gradient": Fit(*plain, by_gradient | {"max_bin": 600, "colsample_bytree": 0.5}),
         "best first": Fit(small[0], np.digitize(small[1], [0]), softmax | best_first, rounds=2),
         "constrained": Fit(*small, constraints | {"max_delta_step": 1, "max_depth": 8}, rounds=2),
+        "by merit": Fit(*small, BY_MERIT | {"feature_trust": {0: 0.5}}, rounds=2),
     }
 
 

@@ -5,15 +5,16 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gpuboost import Booster, DMatrix, train
 from gpuboost import params as parameters
-from gpuboost.callback import TrainingCheckPoint
+from gpuboost.callback import TrainingCallback, TrainingCheckPoint
 from gpuboost.files import prepare_folder
 
+VALIDATION = "validation"
 _CHECKPOINTS_PER_FIT = 10
 _NAME = re.compile(r"(?:model|holdout)-([0-9a-f]{10})-([0-9a-f]{10})_[0-9]+\.json")
 
@@ -52,6 +53,7 @@ class Fitter:
     params: Mapping[str, Any]
     checkpoints: Checkpoints | None
     tell: Callable[[str], None]
+    log: dict[str, Any] = field(default_factory=dict)  # the scores of the last fit
 
     def fit(
         self,
@@ -60,7 +62,9 @@ class Fitter:
         n_rounds: int,
         valid: DMatrix | None = None,
         patience: int | None = None,
+        stopping: Sequence[TrainingCallback] = (),
     ) -> Booster:
+        """Stops early on `valid`, called VALIDATION, by `patience` or by a `stopping` callback."""
         callbacks, start, done = [], None, 0
         if self.checkpoints is not None:
             callbacks = [self.checkpoints.callback(stage, n_rounds)]
@@ -77,10 +81,11 @@ class Fitter:
                 self.params,
                 data,
                 n_rounds - done,
-                [(valid, "validation")] if valid is not None and patience else None,
+                [(valid, VALIDATION)] if valid is not None and (patience or stopping) else None,
                 early_stopping_rounds=patience,
+                evals_result=self.log,
                 xgb_model=start,
-                callbacks=callbacks,
+                callbacks=[*callbacks, *stopping],
             )
         except (KeyboardInterrupt, SystemExit) as stop:
             if self.checkpoints is not None and "booster" in vars(stop):

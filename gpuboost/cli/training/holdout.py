@@ -1,5 +1,6 @@
 """Which rows to hold out, and a model's scores on them beside those of a constant guess."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,17 @@ def split(
     return data.slice(np.flatnonzero(kept), True), data.slice(np.flatnonzero(held), True)
 
 
-def scores(booster: Booster, held: DMatrix) -> dict[str, dict[str, Any]]:
+def mean_scores(held: Sequence[tuple[Booster, DMatrix]]) -> dict[str, dict[str, float]]:
+    """Of the metrics that all these models' rows suit."""
+    found = [_scores(*each) for each in held]
+    return {
+        name: {who: sum(each[name][who] for each in found) / len(found) for who in both}
+        for name, both in found[0].items()
+        if all(name in each for each in found)
+    }
+
+
+def _scores(booster: Booster, held: DMatrix) -> dict[str, dict[str, Any]]:
     """For each metric, the model's score and that of its start, which knows no feature."""
     params = parameters.with_defaults(booster.model.params)
     objective = find_objective(params["objective"])

@@ -5,6 +5,7 @@ import json
 import math
 import time
 import warnings
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 import typer
 
-from gpuboost import Booster, DMatrix, devices, files
+from gpuboost import Booster, DMatrix, auto, devices, files
 from gpuboost import params as parameters
 from gpuboost.classification import Classified
 from gpuboost.cli import destinations, options, reading
@@ -34,7 +35,7 @@ class Request:
     drop_unlabelled: bool
     task: Task | None
     params: dict[str, Any]
-    n_rounds: int
+    n_rounds: int | None  # None for auto
     patience: int | None
     missing: float | None
     class_weight: Any
@@ -76,14 +77,16 @@ class Run:
 
     def carry_out(self) -> None:
         request, (classes, (data, *valid)) = self._request, self._prepare()
-        fitter = fitting.Fitter(
-            self._params, self._checkpoints, lambda text: self._say(Resumed=text)
-        )
-        if valid:
-            booster = fitter.fit("model", data, request.n_rounds, valid[0], request.patience)
-            self._show_scores(booster, data, valid[0], request.valid)
+        if request.n_rounds is None:
+            booster = self._fit_as_chosen(data, valid[0] if valid else None, classes)
+        elif valid:
+            booster = self._fitter().fit(
+                "model", data, request.n_rounds, valid[0], request.patience
+            )
+            self._show_scores([(booster, valid[0])], data.num_row())
         else:
-            booster = fitter.fit("model", data, self._try_on_holdout(fitter, data, classes))
+            n_rounds = self._try_on_holdout(data, classes, request.n_rounds)
+            booster = self._fitter().fit("model", data, n_rounds)
         booster.set_attr(**request.how.for_the_model)
         self._save(booster, data.num_row())
 
@@ -96,7 +99,8 @@ class Run:
         classes = tasks.settle(examples[0], choice.task, self._params)
         matrices = self._matrices(examples, classes)
         if self._checkpoints:
-            own = request.patience, request.holdout, request.missing, request.class_weight
+            own = [request.patience, request.holdout, request.missing, request.class_weight]
+            own += [auto.AUTO] if request.n_rounds is None else []
             self._checkpoints.identify([each.fingerprint() for each in examples], self._params, own)
         self._show_data(examples[0], choice, matrices[0], classes)
         return classes, matrices
@@ -155,7 +159,37 @@ class Run:
             matrices.append(matrix)
         return matrices
 
-    def _try_on_holdout(self, fitter: fitting.Fitter, data: DMatrix, classes: Any) -> int:
+    def _fitter(self, chosen: dict[str, Any] | None = None) -> fitting.Fitter:
+        params = (chosen or {}) | self._params
+        return fitting.Fitter(params, self._checkpoints, lambda text: self._say(Resumed=text))
+
+    def _fit_as_chosen(self, data: DMatrix, valid: DMatrix | None, classes: Any) -> Booster:
+        """As an estimator does. Without `valid`, the scores are those of the best trial."""
+        request, tried = self._request, (data, valid)
+        if request.holdout:
+            seed = self._params.get("random_state", 0)
+            tried = holdout.split(data, classes is not None, request.holdout, 1, seed) or tried
+        patience = request.patience if valid else None
+        choice = auto.choose(
+            auto.Task(self._params, *tried, patience=None if valid else request.patience)
+        )
+        self._say(Chosen=summary.choice_view(choice.params, data.feature_names))
+        self._report["chosen"] = choice.params
+        stopping = [] if patience or not valid else choice.stopping(fitting.VALIDATION)
+        fitter = self._fitter(choice.params)
+        n_rounds = choice.most_rounds if valid else choice.n_rounds
+        booster = fitter.fit("model", data, n_rounds, valid, patience, stopping)
+        choice.write_note(booster, fitter.log.get(fitting.VALIDATION, {}))
+        if valid:
+            self._show_scores([(booster, valid)], data.num_row())
+        elif choice.trial is None:
+            self._show_no_score()
+        else:
+            held = [(fold.bst, fold.dtest) for fold in choice.trial.folds]
+            self._show_scores(held, tried[0].num_row() - (not tried[1]) * held[0][1].num_row())
+        return booster
+
+    def _try_on_holdout(self, data: DMatrix, classes: Any, n_rounds: int) -> int:
         """Scores a fit that leaves some rows out, and returns the rounds for the fit on all."""
         request, parts = self._request, None
         if request.holdout != 0:
@@ -168,16 +202,20 @@ class Run:
                 self._params.get("random_state", 0),
             )
         if parts is None:
-            units = "queries" if "group" in request.roles else "rows"
-            why = "--holdout is 0" if request.holdout == 0 else f"too few {units} can be held out"
-            if request.patience:
-                raise ValueError(f"Early stopping needs a score, but {why}. Pass --valid.")
-            self._say(Score=f"none, as {why}")
-            self._report["score"] = None
-            return request.n_rounds
-        trial = fitter.fit("holdout", parts[0], request.n_rounds, parts[1], request.patience)
-        self._show_scores(trial, *parts, None)
+            self._show_no_score(is_needed=bool(request.patience))
+            return n_rounds
+        trial = self._fitter().fit("holdout", parts[0], n_rounds, parts[1], request.patience)
+        self._show_scores([(trial, parts[1])], parts[0].num_row())
         return trial.num_boosted_rounds()
+
+    def _show_no_score(self, is_needed: bool = False) -> None:
+        request = self._request
+        units = "queries" if "group" in request.roles else "rows"
+        why = "--holdout is 0" if request.holdout == 0 else f"too few {units} can be held out"
+        if is_needed:
+            raise ValueError(f"Early stopping needs a score, but {why}. Pass --valid.")
+        self._say(Score=f"none, as {why}")
+        self._report["score"] = None
 
     def _say(self, **facts: str) -> None:
         self._console.print(summary.facts_view(facts))
@@ -211,12 +249,14 @@ class Run:
                 stacklevel=1,
             )
 
-    def _show_scores(self, model: Booster, data: DMatrix, held: DMatrix, path: str | None) -> None:
-        scores, rows = holdout.scores(model, held), counted(held.num_row(), "row")
+    def _show_scores(self, held: Sequence[tuple[Booster, DMatrix]], n_training: int) -> None:
+        """Each model with the rows that it has not seen: one, or one for each fold."""
+        path, n_rows = self._request.valid, sum(rows.num_row() for _, rows in held)
+        scores, rows = holdout.mean_scores(held), counted(n_rows, "row")
         self._report["score"] = {
-            "on": "validation" if path else "holdout",
-            "rows": held.num_row(),
-            "training_rows": data.num_row(),
+            "on": "validation" if path else "folds" if held[1:] else "holdout",
+            "rows": n_rows,
+            "training_rows": n_training,
             "metrics": {
                 name: {who: score if math.isfinite(score) else None for who, score in both.items()}
                 for name, both in scores.items()
@@ -224,12 +264,14 @@ class Run:
         }
         if path:
             where = f"on the {rows} of {harmless(path)}"
+        elif held[1:]:
+            where = f"on {rows} in {len(held)} folds, each after a trial fit on the others"
         else:
-            where = f"on {rows} held out at random, after a trial fit on {data.num_row():,} others"
+            where = f"on {rows} held out at random, after a trial fit on {n_training:,} others"
         if self._request.class_weight is not None:
             where += ", with the classes weighted as in training"
-        elif len(data.get_weight()):
-            where += ", with weights" if len(held.get_weight()) else ", without weights"
+        elif "weight" in self._request.roles:
+            where += ", with weights" if len(held[0][1].get_weight()) else ", without weights"
         if scores:
             self._say(Score=where)
             self._console.print("", summary.scores_view(scores), "")
@@ -254,7 +296,7 @@ class Run:
                 file.write(each)
                 file.flush()
         rounds = counted(n_rounds, "round")
-        if request.patience:
+        if request.patience and request.n_rounds is not None:
             rounds += f" (the best of up to {request.n_rounds:,})"
             if n_rounds == request.n_rounds:
                 warnings.warn("The last round scored best. Try more --rounds.", stacklevel=1)

@@ -22,6 +22,7 @@ _MOST_NAMES = 60  # of one kind
 _MOST_CLASSES = 5
 _LONGEST_VALUE = 16
 _LEAST_ID_ROWS = 50
+_LOW_TRUST = 0.1
 
 Column = dict[str, Any]
 
@@ -120,6 +121,14 @@ def target_view(name: str, y: NDArray[Any], classes: NDArray[Any] | None) -> str
 
 def _share(count: int, total: int) -> str:
     return f"{count / total:.0%}" if 0.01 <= count / total <= 0.99 else counted(count, "row")
+
+
+def choice_view(chosen: Mapping[str, Any], names: Sequence[str] | None) -> str:
+    """The features' trust is shown only where it is low."""
+    shown = ", ".join(f"{k}={each:g}" for k, each in chosen.items() if k != "feature_trust")
+    trust = enumerate(chosen.get("feature_trust", ()))
+    doubted = [names[i] if names else f"f{i}" for i, each in trust if each <= _LOW_TRUST]
+    return f"{shown}; little trust in {listing(doubted, _MOST_CLASSES)}" if doubted else shown
 
 
 def scores_view(scores: Mapping[str, Mapping[str, float]]) -> Table:
