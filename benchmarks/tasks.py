@@ -39,8 +39,8 @@ class Task:
     def with_noise(self) -> "Task":
         """Adds a column of noise for every four, and at least five."""
         shape = len(self.y), max(5, self.X.shape[1] // 4)
-        noise = np.random.default_rng(0).normal(size=shape).T
-        return replace(self, X=self.X.assign(**{f"noise{i}": x for i, x in enumerate(noise)}))
+        noise = pd.DataFrame(np.random.default_rng(0).normal(size=shape), self.X.index)
+        return replace(self, X=self.X.join(noise.add_prefix("noise")))
 
     def with_ids(self) -> "Task":
         ids = [f"id{i}" for i in np.random.default_rng(0).permutation(len(self.y))]

@@ -34,7 +34,6 @@ _USUAL_ROWS, _TRIAL_RATE, _TRIAL_ROUNDS, _FINAL_ROUNDS = 20_000, 0.2, 300, 1000
 _RATES = 0.015, 0.6  # the least and the most
 _PATIENCE = 2.0  # as a distance
 _FARTHER = 1.3  # than its trial, as the last fit has more rows and shorter steps
-_MUCH_FARTHER = 2.0  # if the trial ran out of rounds
 _FINAL_NODES, _MOST_ROUNDS = 400_000, 10_000
 
 
@@ -116,8 +115,8 @@ class _Search:
         return best
 
     def _in_short_steps(self, trial: Trial, chosen: Params) -> Choice:
-        distance = trial.distance * (_MUCH_FARTHER if trial.ran_out else _FARTHER)
-        n_rounds = min(_FINAL_ROUNDS / math.sqrt(self._haste), _FINAL_NODES / trial.nodes_per_round)
+        distance = trial.distance * _FARTHER
+        n_rounds = min(_FINAL_ROUNDS / self._haste, _FINAL_NODES / trial.nodes_per_round)
         n_rounds = max(n_rounds, 2 * trial.n_rounds)
         rate = _plain(max(distance / n_rounds, _RATES[0] * self._pace))
         rate = self._task.params.get("learning_rate", rate)
