@@ -81,7 +81,7 @@ def test_noise_and_ids_are_distrusted_and_cost_little(fitted):
 
     model = gb.GPUBoostRegressor().fit(spoilt(X), Y)
     found = model.chosen_params_["feature_trust"]
-    assert np.median(found[3:9]) < 0.1 < min(found[:3])
+    assert np.median(found[3:9]) < 0.3 < min(found[:3])
     assert rmse(model, spoilt(X_NEW)) < 1.04 * rmse(fitted)
 
 

@@ -36,13 +36,20 @@ def test_reg_rows_adds_that_many_mean_rows_to_lambda(weight):
 def test_trust_scales_gains_only_while_they_compete():
     first, second = (best_gain(X[:, i], Y) for i in (0, 1))
     for factor, feature, gain in ((1.01, 0, first), (0.99, 1, second)):
-        node = root({"feature_trust": {0: factor * second / first}})[0]
+        node = root({"feature_trust": {0: factor * np.sqrt(second / first)}})[0]
         assert (node["feature"], node["gain"]) == (feature, pytest.approx(gain, rel=1e-5))
 
 
 def test_a_threshold_must_gain_the_penalty_times_the_variance():
     limit = best_gain(X[:, 0], Y) / Y.var()
     assert [len(root({"noise_penalty": each * limit})) for each in (0.99, 1.01)] == [3, 1]
+
+
+def test_only_the_trusted_share_of_the_gain_pays_the_penalty():
+    params = {"feature_trust": [0.25], "noise_penalty": best_gain(X[:, 0], Y) / Y.var() / 4 * 1.01}
+    assert (
+        len(root(params, X[:, :1])) == 1 < len(root(params | {"feature_trust": [0.26]}, X[:, :1]))
+    )
 
 
 def test_a_set_pays_for_each_of_its_levels():
@@ -74,7 +81,7 @@ def test_candidates_and_predictions_follow_splits_on_missing_values(method):
     for tree in (0, 9):
         for node in range(3):
             reasons |= set(booster.candidate_splits(data, tree, node)["reason"])
-    assert {"best", "lower merit", "noise_penalty"} <= reasons
+    assert {"best", "lower merit", "no merit"} <= reasons
 
 
 def test_sparse_bins_give_the_same_model():
@@ -89,5 +96,5 @@ def test_sparse_bins_give_the_same_model():
 def test_trust_is_checked_against_the_features():
     with pytest.raises(ValueError, match="feature_trust has 2 values for 4 features"):
         root({"feature_trust": [1, 1]})
-    with pytest.raises(ValueError, match=r"feature_trust must be a number in \(0, 1\]"):
+    with pytest.raises(ValueError, match=r"feature_trust must be a number from 0\.01 to 1"):
         root({"feature_trust": [1, 0, 1, 1]})

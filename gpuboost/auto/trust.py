@@ -22,13 +22,13 @@ from gpuboost.training.together import Fold
 
 Floats = NDArray[np.float64]
 
-_LEAST_TRUST = 0.01
+_LEAST_TRUST = 0.05
 _N_BATCHES = 8  # of rows, whose credits differ by chance
 _MOST_ROWS, _MOST_VISITS = 20_000, 2**23  # of one fold; a visit is a row in a tree
 
 
 def find_trust(trial: Trial, obj: Function | None) -> list[float] | None:
-    """trust = ((credit + its standard error) / gain, relative to all features')², up to 1
+    """trust = (credit + its standard error) / gain, over that ratio for all features, up to 1
 
     None if the held-out rows can't tell the features apart.
     """
@@ -44,9 +44,9 @@ def find_trust(trial: Trial, obj: Function | None) -> list[float] | None:
     errors = np.sqrt(np.median(_N_BATCHES * batches.var(axis=0, ddof=1) / gains) * gains)
     if not credit.sum() > 2 * np.sqrt(np.square(errors).sum()):
         return None
-    shares = ((credit + errors) / gains / (credit.sum() / gains.sum())).clip(0, 1)
+    shares = (credit + errors) / gains / (credit.sum() / gains.sum())
     trust = np.ones(trial.folds[0].bst.num_features())
-    trust[used] = np.square(shares).round(2).clip(_LEAST_TRUST)
+    trust[used] = shares.round(2).clip(_LEAST_TRUST, 1)
     return trust.tolist() if trust.min() < 1 else None
 
 

@@ -130,7 +130,7 @@ def _reasons(
     }
     rules["gamma"] = (gain < least_gain) & (gain > 0) & (params["gamma"] > 0)
     rules["no gain"] = gain < least_gain
-    rules["noise_penalty"] = (score < 0) & (by_merit := is_by_merit(params))
+    rules["no merit"] = (score < 0) & (by_merit := is_by_merit(params))
     if stored["feature"] < 0:
         is_deepest = depth == (params["max_depth"] or parameters.DEPTH_LIMIT)
         rules["max_depth" if is_deepest else "max_leaves"] = True

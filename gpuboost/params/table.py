@@ -105,9 +105,9 @@ _AGAINST_NOISE = (
     Parameter("split_jitter", (), 0.0, number(0, 1),
               "How strongly each node favours the splits near a random quantile of each feature."),
     Parameter("feature_trust", (), None,
-              Values("a number in (0, 1] for each feature, as a list or a dict",
-                     by_feature(_FRACTION.read)),
-              "Multiplies the gain of each feature's splits when they compete."),
+              Values("a number from 0.01 to 1 for each feature, as a list or a dict",
+                     by_feature(number(0.01, 1).read)),
+              "The share of each feature's gain that is believed when splits compete."),
 )
 
 _LOSSES = (

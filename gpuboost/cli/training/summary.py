@@ -22,7 +22,7 @@ _MOST_NAMES = 60  # of one kind
 _MOST_CLASSES = 5
 _LONGEST_VALUE = 16
 _LEAST_ID_ROWS = 50
-_LOW_TRUST = 0.1
+_LOW_TRUST = 0.2
 
 Column = dict[str, Any]
 
