@@ -55,7 +55,7 @@ def _python(folder, *arguments):
 
 def _train(name, n_rows, scale, folder):
     _write(folder / name, max(1000, int(n_rows * scale)))
-    ours = f"-m gpuboost train {name} --target y --ignore id -o ours.json"
+    ours = f"-m gpuboost train {name} --target y --ignore id -n 100 -o ours.json"
     return _python(folder, *ours.split()), _python(folder, "-c", _READ + _TRAIN, name)
 
 

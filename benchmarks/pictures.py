@@ -95,7 +95,7 @@ def _command(n_rows, scale, folder):
     """On numbers alone, since shap's plots take no categories."""
     _write(folder / "few.csv", max(500, int(20_000 * scale)))
     _write(folder / "new.csv", max(100, int(n_rows * scale)))
-    train = "-m gpuboost train few.csv -t y --ignore id,c0,c1,c2,c3 --holdout 0 -o ours.json"
+    train = "-m gpuboost train few.csv -t y --ignore id,c0,c1,c2,c3 --holdout 0 -n 100 -o ours.json"
     _python(folder, *train.split())()
     gb.Booster(model_file=folder / "ours.json").to_xgboost(folder / "theirs.json")
     ours = "-m gpuboost explain ours.json new.csv -o report.html"

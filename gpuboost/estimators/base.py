@@ -94,8 +94,10 @@ class Estimator(Settings):
             self._place_booster(keep_gpu=False)
 
     def get_xgb_params(self) -> dict[str, Any]:
-        """The parameters as `train` and `cv` take them. Fitting may settle the objective."""
+        """The parameters as `train` and `cv` take them. A fit adds those that it settled."""
         task = {"objective": self._default_objective} | self._given()
+        chosen = getattr(self, "chosen_params_", {})
+        task = {name: each for name, each in chosen.items() if name != "n_estimators"} | task
         if hasattr(self, "booster_") and self.objective is None:
             task |= {name: self.booster_.model.params[name] for name in ("objective", "num_class")}
         return task
