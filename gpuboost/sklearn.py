@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from gpuboost import params as parameters
 from gpuboost.booster import ModelSource
 from gpuboost.estimators import GPUBoostClassifier, GPUBoostRanker, GPUBoostRegressor
 from gpuboost.estimators.base import Estimator
+from gpuboost.training.rounds import ROUNDS
 
 __all__ = [
     "XGBClassifier",
@@ -45,7 +47,8 @@ class XGBRanker(GPUBoostRanker, XGBModel):
 
 class _RandomForest(XGBModel):
     def _given(self) -> dict[str, Any]:
-        return _FOREST | super()._given() | {"num_parallel_tree": super()._rounds()}
+        n_trees = parameters.check("A forest's n_estimators", super()._rounds(), ROUNDS)
+        return _FOREST | super()._given() | {"num_parallel_tree": n_trees}
 
     def _rounds(self) -> int:
         return 1

@@ -112,7 +112,7 @@ def test_credit_is_each_steps_change_in_the_held_out_loss_to_first_order():
 def test_a_validation_set_takes_the_place_of_folds():
     model = gb.GPUBoostRegressor(max_bin=16)
     with mock.patch.object(folds, "split", side_effect=AssertionError):
-        model.fit(FEW_X, FEW_Y, eval_set=[(X_NEW, Y_NEW), (FEW_X, FEW_Y)])
+        model.fit(FEW_X, FEW_Y, eval_set=[(X_NEW, Y_NEW), (FEW_X.copy(), FEW_Y.copy())])
     assert model.validation_score_ == model.best_score == pytest.approx(rmse(model))
     assert model.best_score == min(model.evals_result()["validation_0"]["rmse"])
 
@@ -192,6 +192,29 @@ def test_a_continued_model_keeps_its_parameters_and_gains_rounds():
     assert list(model.chosen_params_) == ["n_estimators"] and rmse(model) < 0.7 * rmse(start)
 
 
+def test_a_checkpoint_is_finished_and_a_loaded_model_chooses_anew(tmp_path):
+    saver = gb.callback.TrainingCheckPoint(tmp_path, interval=10)
+    model = gb.GPUBoostRegressor(callbacks=[saver], **BRIEF).fit(FEW_X, FEW_Y)
+    resumed = gb.GPUBoostRegressor(**BRIEF).fit(FEW_X, FEW_Y, xgb_model=min(tmp_path.iterdir()))
+    assert raw(resumed) == raw(model)
+    (loaded := gb.GPUBoostRegressor()).load_model(raw(model))
+    assert (loaded.n_estimators, loaded.max_depth, loaded.max_bin) == ("auto", None, 16)
+    assert loaded.get_xgb_params()["max_depth"] == model.chosen_params_["max_depth"]
+
+
+def test_scale_pos_weight_counts_in_the_trials_as_a_class_weight_would():
+    y, sets = FEW_Y > 1, {"X_val": X_NEW, "y_val": Y_NEW > 1}
+    for more in ({}, sets):
+        model = gb.GPUBoostClassifier(scale_pos_weight=30, **BRIEF).fit(FEW_X, y, **more)
+        weighted = gb.GPUBoostClassifier(class_weight={True: 30}, **BRIEF).fit(FEW_X, y, **more)
+        assert model.validation_score_ == pytest.approx(weighted.validation_score_, rel=0.1)
+
+
+def test_routed_groups_reach_only_the_estimators_that_take_them():
+    assert gb.GPUBoostRegressor().get_metadata_routing().fit.requests["groups"] is True
+    assert "groups" not in gb.GPUBoostRanker().get_metadata_routing().fit.requests
+
+
 def test_any_device_gives_the_same_bytes(new_backend):
     model = gb.GPUBoostRegressor(max_depth=2, learning_rate=1, max_bin=8)
     expected = raw(model.fit(X[:100], Y[:100]))
@@ -219,8 +242,8 @@ def test_workers_choose_what_one_would(objective):
         choice = auto.choose(auto.Task(params, gb.DMatrix(X[rows], y[rows], qid=ids, shard=shard)))
         return choice.params, choice.n_rounds, choice.trial.score
 
-    found = on_workers(2, lambda peers: choose(*share(peers, [0, 50, 130, 200])[::-1]))
-    assert found == [choose(np.arange(200))] * 2
+    found = on_workers(3, lambda peers: choose(*share(peers, [0, 50, 60, 130, 200])[::-1]))
+    assert found == [choose(np.arange(200))] * 3
 
 
 def test_anything_else_for_the_rounds_is_refused():

@@ -27,11 +27,13 @@ class Choice:
     n_rounds: int
     trial: Trial | None  # the best, unless no rows could be held out
     patience: int | None = None  # if the fit can stop early on the trial's set and metric
+    n_done: int = 0  # of the rounds, by a checkpoint
 
     @property
     def most_rounds(self) -> int:
-        """For a fit that is given `stopping`."""
-        return self.n_rounds if self.patience is None else math.ceil(self.n_rounds * _SPARE)
+        """To add, in a fit that is given `stopping`."""
+        most = self.n_rounds if self.patience is None else math.ceil(self.n_rounds * _SPARE)
+        return max(0, most - self.n_done)
 
     def stopping(self, set_name: str) -> list[TrainingCallback]:
         if self.trial is None or self.patience is None:
@@ -43,8 +45,8 @@ class Choice:
         metric = score = None
         if self.trial is not None:
             metric, score = self.trial.metric, self.trial.score
-            if series := log.get(metric):
-                score = series[booster.num_boosted_rounds() - self.trial.first_round - 1]
+            if self.patience is not None and (series := log.get(metric)):
+                score = series[min(booster.num_boosted_rounds(), len(series)) - 1]
             score = score if math.isfinite(score) else None
         note = {"chosen": list(self.params), "metric": metric, "score": score}
         booster.set_attr(**{AUTO_NOTE: json.dumps(note)})

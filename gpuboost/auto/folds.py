@@ -26,7 +26,7 @@ def split(plan: Plan, groups: Any) -> list[tuple[Part, Part]]:
     sides = []
     for mask in _held_out(plan, data, groups):
         own = mask[shard.numbers()]
-        sides.append((everything.only(~own), _as_in_training(everything.only(own), plan.params)))
+        sides.append((everything.only(~own), as_in_training(everything.only(own), plan.params)))
     return sides
 
 
@@ -37,7 +37,8 @@ def _held_out(plan: Plan, data: Labelled, groups: Any) -> Iterator[Mask]:
     if (numbers := number_units(data, groups)) is not None:
         _, units = np.unique(numbers[rows], return_inverse=True)
     places, is_rare = _deal(units, labels, plan.params["random_state"]), np.ones(len(rows), bool)
-    if can_classify(plan.objective.name) and (labels == (classes := labels.astype(np.intp))).all():
+    has_classes = can_classify(plan.objective.name) and data.n_columns == 1
+    if has_classes and (labels == (classes := labels.astype(np.intp))).all():
         places[np.isin(units, units[_have_one_place(classes, places)])] = -1
         is_rare = classes != np.bincount(classes).argmax()
 
@@ -48,7 +49,7 @@ def _held_out(plan: Plan, data: Labelled, groups: Any) -> Iterator[Mask]:
             mask[rows[is_held]] = True
             yield mask
         n_held, n_rare = n_held + int(is_held.sum()), n_rare + int(is_rare[is_held].sum())
-        if n_held >= enough and (n_rare >= _ENOUGH_RARE_ROWS or data.n_columns > 1):
+        if n_held >= (enough if n_rare >= _ENOUGH_RARE_ROWS else 2 * _LARGEST_FOLD):
             return
 
 
@@ -70,7 +71,7 @@ def _have_one_place(classes: NDArray[np.intp], places: NDArray[np.intp]) -> Mask
     return found
 
 
-def _as_in_training(part: Part, params: dict[str, Any]) -> Part:
+def as_in_training(part: Part, params: dict[str, Any]) -> Part:
     """Metrics leave out scale_pos_weight, and so would take its effect for a fault."""
     data, factor = part.data, np.float32(params["scale_pos_weight"])
     if factor in (0, 1) or data.n_columns != 1:

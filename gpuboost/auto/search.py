@@ -6,6 +6,7 @@ rate, so trials find it in long steps, and the last fit covers it in short ones.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gpuboost.auto import folds
@@ -39,10 +40,14 @@ _FINAL_NODES, _MOST_ROUNDS = 400_000, 10_000
 
 def choose(task: Task) -> Choice:
     """Every worker of a fit calls this, and gets the same."""
-    everything = whole(task.data)
-    sets = {"test": whole(task.validation, "The validation set")} if task.validation else {}
-    plan = Plan(task.params, everything, sets, task.obj, earlier=task.earlier)
-    sides = [(everything, sets["test"])] if sets else folds.split(plan, task.groups)
+    if (earlier := task.earlier) is not None and earlier.training_state is not None:
+        anew = choose(replace(task, earlier=None))  # which finds again what a checkpoint was given
+        if anew.params.items() <= earlier.params.items():
+            return replace(anew, n_done=earlier.n_rounds)
+    sets = {"validation": whole(task.validation, "An evaluation set")} if task.validation else {}
+    plan = Plan(task.params, whole(task.data), sets, task.obj, earlier=earlier)
+    sides = [(plan.train, folds.as_in_training(each, plan.params)) for each in sets.values()]
+    sides = sides or folds.split(plan, task.groups)
     shows_bar = plan.peers.size == 1 and task.verbose not in (False, 0)
     with rounds.progress_bar(None, plan.params, shows_bar, []) as bar:
         return _Search(task, plan, sides, bar).choose()
@@ -76,7 +81,7 @@ class _Search:
 
     def _recipe(self, depth: int) -> Params:
         """Deep trees win where small nodes carry signal, so they pay less for noise."""
-        own = {"max_depth": depth, "noise_penalty": 1.0 if depth <= _FIRST_DEPTH else 0.5}
+        own = {"max_depth": depth, "noise_penalty": 1.0 if 0 < depth <= _FIRST_DEPTH else 0.5}
         return own | _FIXED | ({} if "reg_lambda" in self._task.params else _LEAVES)
 
     def _try(self, chosen: Params) -> Trial:
@@ -129,7 +134,8 @@ class _Search:
         patience = self._task.patience or self._patience(self._plan.params["learning_rate"])
         task, sides = self._task, self._sides
         trial = run_trial(task, task.params, sides, _FINAL_ROUNDS, patience, self._bar)
-        return Choice({}, trial.n_rounds, trial)
+        # The earlier trees may have seen the rows of any fold, which would flatter the score.
+        return Choice({}, trial.n_rounds, trial if task.validation else None)
 
     def _as_it_is(self, chosen: Params, n_rounds: int) -> Choice:
         """Any folds only give the score."""
@@ -143,10 +149,10 @@ class _Search:
         """A fit that will report the trials' score on the validation set finds its own end."""
         unset = {name: each for name, each in chosen.items() if name not in self._task.params}
         reported = [each.name for each in self._plan.history(0, None).metrics]
-        if trial is None or self._task.validation is None or trial.metric not in reported:
+        is_alike = self._task.validation and self._plan.params["scale_pos_weight"] == 1
+        if trial is None or not is_alike or trial.metric not in reported:
             return Choice(unset, n_rounds, trial)
-        rate = chosen["learning_rate"]
-        return Choice(unset, n_rounds, trial, self._patience(rate))
+        return Choice(unset, n_rounds, trial, self._patience(chosen["learning_rate"]))
 
 
 def _rounds(distance: float, rate: float) -> int:

@@ -36,7 +36,6 @@ class Task:
 @dataclass(frozen=True)
 class Trial:
     params: Mapping[str, Any]
-    first_round: int  # the rounds of the model that is continued
     n_rounds: int  # the best number to add
     ran_out: bool  # of rounds, before it could stop early
     metric: str
@@ -73,11 +72,10 @@ def run_trial(
     maximize = bool((history.custom_metric or history.metrics[-1]).maximize)
     stopping = gather_callbacks(None, patience, maximize, None)
     model = grow_together(plans, history, stopping, bar)
-    first = history.first_round
-    n_rounds = model.num_boosted_rounds() - first
+    n_rounds = model.num_boosted_rounds() - history.first_round
     *_, (metric, series) = history.log["test"].items()
     scores, ran_out = (series[n_rounds - 1][0], series[0][0]), len(series) == most_rounds
-    return Trial(params, first, n_rounds, ran_out, metric, *scores, maximize, model.cvfolds)
+    return Trial(params, n_rounds, ran_out, metric, *scores, maximize, model.cvfolds)
 
 
 def _plan(task: Task, params: Mapping[str, Any], training: Part, held_out: Part) -> Plan:

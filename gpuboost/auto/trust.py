@@ -55,7 +55,8 @@ def _credit_splits(fold: Fold, obj: Function | None) -> tuple[NDArray[np.int32],
     model, params = fold.bst.model, fold.plan.params
     forest, nodes = model.forest, model.forest.nodes
     rows = _sample(fold.plan, min(_MOST_ROWS, max(_N_BATCHES, _MOST_VISITS // len(forest))))
-    with open_backend(params["device"] if obj else "cpu", params["n_jobs"]) as backend:
+    device, near = params["device"] if obj else "cpu", fold.plan.train.matrix.table.device
+    with open_backend(device, params["n_jobs"], near) as backend:
         leaves = _leaves(backend, fold.plan, model, rows)
         g = _gradients(backend, fold.plan, model, obj, np.flatnonzero(rows), leaves)
     cells = leaves * _N_BATCHES + np.arange(leaves.shape[1]) % _N_BATCHES

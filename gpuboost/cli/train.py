@@ -112,7 +112,7 @@ def train(
     missing = _take(pairs, "missing", None, ["missing"], parameters.number(-parameters.LARGEST))
     class_weight = dict(pairs).get("class_weight")
     pairs = [pair for pair in pairs if pair[0] != "class_weight"]
-    if patience and holdout == 0:
+    if patience and holdout == 0 and n_rounds not in (None, auto.AUTO):
         raise ValueError(
             "Early stopping needs a score, but --holdout is 0. Raise it, or use --valid."
         )

@@ -1,5 +1,6 @@
 """The estimators on a cluster. Each worker runs the ordinary estimator on its own rows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +16,8 @@ from gpuboost.dask.fitting import fit
 from gpuboost.dask.matrix import DaskDMatrix
 from gpuboost.dask.prediction import Predict, by_partition
 from gpuboost.dask.training import prepare
-from gpuboost.estimators.base import Estimator, Fit
+from gpuboost.estimators.base import Estimator
+from gpuboost.estimators.fit import Fit
 from gpuboost.estimators.held_out import Arguments
 from gpuboost.estimators.ranker import find_queries
 from gpuboost.history import EvalsLog
@@ -41,14 +43,14 @@ class _OnDask(Estimator):
         return {name: each for name, each in super().__getstate__().items() if name != "_client"}
 
     def _train(self, given: Fit, parts: list[Arguments], scores: EvalsLog) -> Booster:
-        n_rounds, params = self._rounds(), given.params
+        n_rounds, params = given.n_rounds, given.params
         is_for_folds = n_rounds == auto.AUTO and not given.places
         patience = None if is_for_folds else given.patience
         watchers = gather_callbacks(given.callbacks, patience, None, given.verbose)
         audience = prepare(
             {"objective": self._default_objective} | params,
             None if n_rounds == auto.AUTO else n_rounds,
-            self._obj(),
+            given.obj,
             given.start,
             watchers,
             given.verbose,
@@ -60,7 +62,8 @@ class _OnDask(Estimator):
         matrices += [self._matrix(each, **reading) for each in parts[1:]]
         unfitted = self._traveller()
         unfitted.__dict__.pop("booster_", None)
-        given = given._replace(
+        given = replace(
+            given,
             callbacks=None,
             patience=given.patience if is_for_folds else None,
             **partitions.computed(self.client, {"groups": given.groups}),
@@ -118,7 +121,7 @@ def _train(
     scores: EvalsLog,
 ) -> Booster:
     """On each worker."""
-    given = given._replace(params=params, callbacks=callbacks, verbose=False)
+    given = replace(given, params=params, callbacks=callbacks, verbose=False)
     return super(_OnDask, estimator)._train(given, parts, scores)
 
 

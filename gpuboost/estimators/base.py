@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,12 @@ from gpuboost import auto
 from gpuboost import params as parameters
 from gpuboost.backend import arrays
 from gpuboost.booster import Booster, ModelSource
-from gpuboost.callback import EarlyStopping, TrainingCallback
 from gpuboost.classification import Classified
 from gpuboost.custom.calling import Function
 from gpuboost.data.schema import Schema
 from gpuboost.data.streams import read_or_stream
 from gpuboost.data.table import Table
+from gpuboost.estimators.fit import Fit
 from gpuboost.estimators.functions import ObjectiveAdapter
 from gpuboost.estimators.held_out import (
     Arguments,
@@ -29,16 +29,11 @@ from gpuboost.estimators.pipelines import require_transformed
 from gpuboost.estimators.settings import DEFAULTS, FOR_TRAIN, Settings
 from gpuboost.forest import Model
 from gpuboost.formats.xgboost_config import base_scores
-from gpuboost.history import EvalsLog
 from gpuboost.inspection import importance
-from gpuboost.matrix import Borrowed, DMatrix
+from gpuboost.matrix import Borrowed
 from gpuboost.params import foreign
 from gpuboost.ranges import IterationRange
-from gpuboost.training import train
 from gpuboost.training.continuing import read_model
-from gpuboost.training.rounds import gather_callbacks
-
-Evals = dict[str, DMatrix]
 
 _PLACING = ("device", "n_jobs", "nthread")
 
@@ -48,18 +43,6 @@ def column_names(X: Any) -> Any:
     if isinstance(X, Table):
         return X.names or ()
     return getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ())
-
-
-class Fit(NamedTuple):
-    """What a fit is given, besides its data."""
-
-    params: dict[str, Any]
-    places: list[int]  # which part of the data each evaluation set is
-    start: Booster | None
-    callbacks: Sequence[TrainingCallback] | None
-    patience: int | None
-    verbose: bool | int | None
-    groups: Any
 
 
 class Estimator(Settings):
@@ -136,8 +119,8 @@ class Estimator(Settings):
         `verbose_eval` in `train`. `xgb_model` is a model to continue: a fitted estimator, a
         Booster, a path or bytes. After Ctrl-C, the estimator holds the finished rounds.
 
-        With `n_estimators="auto"`, the last evaluation set that is not X itself takes the place of
-        folds. `groups` has a value for each row, and keeps the rows that share one in one fold.
+        With `n_estimators="auto"`, the last evaluation set that is not the training data takes the
+        place of folds. `groups` has a value for each row, and rows that share one share a fold.
         """
         foreign.refuse("feature_weights", feature_weights)
         sets = evaluation_sets(
@@ -173,8 +156,18 @@ class Estimator(Settings):
                 require_transformed(training["data"], each["data"])
                 parts.append(each)
             places.append(len(parts) - 1 if is_own else 0)
-        patience = self.early_stopping_rounds
-        given = Fit(params, places, start, self.callbacks, patience, verbose, groups)
+        given = Fit(
+            params=params,
+            n_rounds=self._rounds(),
+            places=places,
+            groups=groups,
+            obj=self._obj(),
+            custom_metric=self._metrics()[1],
+            start=start,
+            callbacks=self.callbacks,
+            patience=self.early_stopping_rounds,
+            verbose=verbose,
+        )
         are_strings = all(isinstance(name, str) for name in column_names(training["data"]))
         scores: dict[str, Any] = {}
         try:
@@ -196,55 +189,8 @@ class Estimator(Settings):
             data,
             *(self._matrix_like(schema, each, "An evaluation set") for each in parts[1:]),
         ]
-        evals = {f"validation_{i}": matrices[place] for i, place in enumerate(given.places)}
-        if (n_rounds := self._rounds()) == auto.AUTO:
-            booster = self._boost_as_chosen(given, data, evals, scores)
-        else:
-            booster = self._boost(given, data, evals, scores, n_rounds)
+        booster = given.run(matrices, scores)
         booster.model = replace(booster.model, classes=classes)
-        return booster
-
-    def _boost(
-        self, given: Fit, data: DMatrix, evals: Evals, scores: EvalsLog, n_rounds: int
-    ) -> Booster:
-        return train(
-            given.params,
-            data,
-            n_rounds,
-            [(matrix, name) for name, matrix in evals.items()],
-            obj=self._obj(),
-            custom_metric=self._metrics()[1],
-            early_stopping_rounds=given.patience,
-            evals_result=scores,
-            verbose_eval=given.verbose,
-            xgb_model=given.start,
-            callbacks=given.callbacks,
-        )
-
-    def _boost_as_chosen(
-        self, given: Fit, data: DMatrix, evals: Evals, scores: EvalsLog
-    ) -> Booster:
-        name = next((name for name in reversed(evals) if evals[name] is not data), "")
-        callbacks = gather_callbacks(given.callbacks, given.patience, None, None)
-        task = auto.Task(
-            given.params,
-            data,
-            evals.get(name),
-            given.groups,
-            self._obj(),
-            self._metrics()[1],
-            given.start.model if given.start else None,
-            None if evals else given.patience,
-            given.verbose,
-        )
-        choice = auto.choose(task)
-        has_stop = any(isinstance(each, EarlyStopping) for each in callbacks)
-        if data.shard.peers.rank == 0 and not has_stop:  # only that worker has the user's callbacks
-            given = given._replace(callbacks=[*(given.callbacks or ()), *choice.stopping(name)])
-        patience = given.patience if evals else None
-        given = given._replace(params=choice.params | given.params, patience=patience)
-        booster = self._boost(given, data, evals, scores, choice.most_rounds)
-        choice.write_note(booster, scores.get(name, {}))
         return booster
 
     def _matrix_like(self, schema: Schema, given: Arguments, what: str) -> Borrowed:
@@ -417,3 +363,5 @@ class Estimator(Settings):
         if model.missing is not None:
             self.missing = model.missing
         self._adopt(booster, {})
+        if chosen := getattr(self, "chosen_params_", None):  # for that data, and not for the next
+            vars(self).update(dict.fromkeys(chosen), n_estimators=self._defaults["n_estimators"])

@@ -1,9 +1,10 @@
 """GPUBoostRanker."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import narwhals
+from sklearn.utils.metadata_routing import UNUSED
 
 from gpuboost.booster import Booster
 from gpuboost.data.table import Table
@@ -43,6 +44,7 @@ class GPUBoostRanker(Estimator):
     The objective is "rank:ndcg" by default. A function in `eval_metric` is called for each query.
     """
 
+    __metadata_request__fit: ClassVar = {"groups": UNUSED}
     _default_objective = "rank:ndcg"
     _metric_adapter = QueryMetricAdapter
 

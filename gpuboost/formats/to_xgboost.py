@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost.data import rounding
-from gpuboost.forest import Forest, Model
+from gpuboost.forest import AUTO_NOTE, Forest, Model
 from gpuboost.formats import exporting, native, xgboost_sets
 from gpuboost.formats.xgboost_objectives import BLOCKS, UNSET_PAIRS
 from gpuboost.objectives import find_objective, starts
@@ -213,4 +213,5 @@ def _attributes(model: Model) -> dict[str, str]:
     """The user's notes, and one with what gpuboost needs to read the same rows alike again."""
     fields = native.fields_of(model)
     kept = {name: fields[name] for name in native.KEPT_IN_XGBOOST if fields.get(name)}
-    return model.attributes | ({native.XGBOOST_ATTRIBUTE: json.dumps(kept)} if kept else {})
+    notes = {name: each for name, each in model.attributes.items() if name != AUTO_NOTE}
+    return notes | ({native.XGBOOST_ATTRIBUTE: json.dumps(kept)} if kept else {})

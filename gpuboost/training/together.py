@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.boosting import Boosting
+from gpuboost.boosting import Boosting, Grown
 from gpuboost.data.sparse.bins import SparseBins
 from gpuboost.devices import open_backend
 from gpuboost.history import History, Scores
@@ -46,9 +46,13 @@ class Folds(Growing):
         self._first_rate = self.learning_rate
 
     def grow(self, rates: Sequence[float]) -> list[Scores]:
-        grown = []
+        grown: list[Grown] = []
         for boosting in self._boostings:
-            own = boosting.learners[0].params["learning_rate"]  # until a callback sets one for all
+            folds = self.cvfolds[len(grown) :][: len(boosting.learners)]
+            own, *others = {fold.bst.learning_rate for fold in folds}
+            if others:
+                raise ValueError("These folds grow together, so they need one learning_rate.")
+            # Until a callback sets a rate for all, a fold keeps its own.
             own_rates = [own if rate == self._first_rate else rate for rate in rates]
             grown += boosting.boost(len(rates), own_rates)
         by_fold = [fold.bst.adopt(each) for fold, each in zip(self.cvfolds, grown, strict=True)]
