@@ -1,10 +1,25 @@
 """The benchmarks run, and compare like with like. Nothing here looks at a time."""
 
 import json
+from unittest import mock
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from benchmarks import cases, features, fit, libraries, profile, scale, sparse, tables, uses
+from benchmarks import (
+    accuracy,
+    cases,
+    features,
+    fit,
+    libraries,
+    profile,
+    scale,
+    sparse,
+    tables,
+    tasks,
+    uses,
+)
 from gpuboost.backend import abi
 
 
@@ -14,6 +29,29 @@ def test_fit_benchmark_reaches_the_loss_of_xgboost(tmp_path):
     fit.main(["--quick", "--shape", "5000,8,3,3", "--peers", "xgboost", "--json", str(out)])
     losses = {each["library"]: each["test_loss"] for each in json.loads(out.read_text())}
     assert losses["gpuboost"] == pytest.approx(losses["xgboost"], rel=0.005)
+
+
+def test_accuracy_benchmark_tells_the_tasks_apart_and_beats_a_constant(tmp_path, capsys):
+    pytest.importorskip("xgboost")
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": (x := rng.random(64)), "kind": rng.choice(["a", "b"], 64)})
+    targets = {
+        "classes": {"target": np.where(x > 0.5, "high", "low")},
+        "regression": {"target": x},
+        "counts": {"target": rng.poisson(20 * x), "exposure": 1.0},
+        "survival": {"target": np.exp(5 * x), "event": rng.random(64) < 0.8},
+    }
+    for name, columns in targets.items():
+        frame.assign(**columns).to_csv(tmp_path / f"{name}.csv", index=False)
+    out, libraries = tmp_path / "results.json", ["--libraries", "gpuboost", "xgboost"]
+    with mock.patch.object(accuracy, "best_time", lambda call, _: (1.0, call())):
+        accuracy.main([str(tmp_path), "--splits=1", *libraries, "--add=ids", f"--json={out}"])
+    assert "geometric mean" in capsys.readouterr().out
+    assert len(results := json.loads(out.read_text())) == 4 * 3
+    for each in results:
+        _, test = tasks.read_task(tmp_path / f"{each['table']}.csv").split(0)
+        constant = np.ones((16, 2)) if test.kind == "classes" else np.zeros(16)
+        assert test.kind == each["table"] and each["loss"] < test.loss(constant)
 
 
 def test_profile_lists_the_kernels_of_a_round(capsys):

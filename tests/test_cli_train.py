@@ -259,7 +259,8 @@ def test_by_default_it_chooses_as_an_estimator_does_and_says_so():
         assert report["score"]["metrics"]["rmse"]["model"] == pytest.approx(model.validation_score_)
     shown = " ".join(succeed(f"{line} -n auto").stdout.split())
     assert "Chosen max_depth=" in shown and "on 300 rows in 5 folds" in shown
-    score = reported(f"{line} --holdout 0.3")["score"]
+    score = reported(f"{line} --holdout 0.3 -p eval_metric=mphe")["score"]
+    assert "mphe" in score["metrics"]
     assert (score["on"], score["rows"], score["training_rows"]) == ("holdout", 90, 210)
 
 

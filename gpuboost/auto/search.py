@@ -105,7 +105,7 @@ class _Search:
         return max(5, _rounds(_PATIENCE * self._pace, rate))
 
     def _climb(self, first: Trial, trust: Params) -> Trial:
-        """Changes the depth a step at a time, for as long as that pays."""
+        """Changes the depth while that pays. It turns round if the first step is clearly worse."""
         place = _DEPTHS.index(_FIRST_DEPTH)
         ways = [_DEPTHS[:place][::-1], _DEPTHS[place + 1 :]]
         for depths in ways[::-1] if first.ran_out else ways:
@@ -115,7 +115,7 @@ class _Search:
                 if not trial.beats(best, _LEAST_GAIN):
                     break
                 best = trial
-            if best is not first or not first.beats(trial, _LEAST_GAIN):  # or else turn round
+            if best is not first or not first.beats(trial, _LEAST_GAIN):
                 break
         return best
 

@@ -1,6 +1,6 @@
 """Which rows to hold out, and a model's scores on them beside those of a constant guess."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,9 +65,11 @@ def split(
     return data.slice(np.flatnonzero(kept), True), data.slice(np.flatnonzero(held), True)
 
 
-def mean_scores(held: Sequence[tuple[Booster, DMatrix]]) -> dict[str, dict[str, float]]:
+def mean_scores(
+    held: Sequence[tuple[Booster, DMatrix]], given: Mapping[str, Any]
+) -> dict[str, dict[str, float]]:
     """Of the metrics that all these models' rows suit."""
-    found = [_scores(*each) for each in held]
+    found = [_scores(*each, given) for each in held]
     return {
         name: {who: sum(each[name][who] for each in found) / len(found) for who in both}
         for name, both in found[0].items()
@@ -75,9 +77,9 @@ def mean_scores(held: Sequence[tuple[Booster, DMatrix]]) -> dict[str, dict[str, 
     }
 
 
-def _scores(booster: Booster, held: DMatrix) -> dict[str, dict[str, Any]]:
+def _scores(booster: Booster, held: DMatrix, given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """For each metric, the model's score and that of its start, which knows no feature."""
-    params = parameters.with_defaults(booster.model.params)
+    params = parameters.with_defaults({**booster.model.params, **given})  # a trial has no metrics
     objective = find_objective(params["objective"])
     names = [each.name for each in find_metrics(params["eval_metric"], objective, params)]
     y = held.get_label()

@@ -252,7 +252,7 @@ class Run:
     def _show_scores(self, held: Sequence[tuple[Booster, DMatrix]], n_training: int) -> None:
         """Each model with the rows that it has not seen: one, or one for each fold."""
         path, n_rows = self._request.valid, sum(rows.num_row() for _, rows in held)
-        scores, rows = holdout.mean_scores(held), counted(n_rows, "row")
+        scores, rows = holdout.mean_scores(held, self._params), counted(n_rows, "row")
         self._report["score"] = {
             "on": "validation" if path else "folds" if held[1:] else "holdout",
             "rows": n_rows,
