@@ -47,7 +47,8 @@ def test_accuracy_benchmark_tells_the_tasks_apart_and_beats_a_constant(tmp_path,
     with mock.patch.object(accuracy, "best_time", lambda call, _: (1.0, call())):
         accuracy.main([str(tmp_path), "--splits=1", *libraries, "--add=ids", f"--json={out}"])
     assert "geometric mean" in capsys.readouterr().out
-    assert len(results := json.loads(out.read_text())) == 4 * 3
+    results = json.loads(out.read_text())
+    assert len(results) == 4 * 3
     for each in results:
         _, test = tasks.read_task(tmp_path / f"{each['table']}.csv").split(0)
         constant = np.ones((16, 2)) if test.kind == "classes" else np.zeros(16)

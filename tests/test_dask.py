@@ -271,6 +271,19 @@ def assert_same_estimator(ours, ordinary):
     assert ours.evals_result() == ordinary.evals_result()
 
 
+@pytest.mark.parametrize("has_set", [False, True])
+def test_auto_chooses_what_one_machine_would(client, has_set):
+    settings = {"learning_rate": 1, "max_depth": 1, "device": "cpu"}
+    groups, two = np.arange(len(X)) % 2, [0, 500, 900]
+    sets = [(spread(client, V, [0, 200]), spread(client, v, [0, 200]))] if has_set else None
+    ours = dgb.DaskGPUBoostRegressor(**settings)
+    ours.fit(*(spread(client, a, two) for a in (X, y)), groups=da.from_array(groups), eval_set=sets)
+    ordinary = gb.GPUBoostRegressor(**settings)
+    ordinary.fit(X, y, groups=groups, eval_set=[(V, v)] if has_set else None)
+    assert_same_estimator(ours, ordinary)
+    assert ours.validation_score_ == ordinary.validation_score_
+
+
 def test_classifier_with_a_class_that_one_worker_has(client):
     data, amount = frame()
     labels = pd.Series(np.where(amount > 0, "up", "down"), data.index).mask(
