@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 
 import gpuboost as gb
 from gpuboost import auto
@@ -202,12 +203,23 @@ def test_a_checkpoint_is_finished_and_a_loaded_model_chooses_anew(tmp_path):
     assert loaded.get_xgb_params()["max_depth"] == model.chosen_params_["max_depth"]
 
 
-def test_scale_pos_weight_counts_in_the_trials_as_a_class_weight_would():
-    y, sets = FEW_Y > 1, {"X_val": X_NEW, "y_val": Y_NEW > 1}
-    for more in ({}, sets):
-        model = gb.GPUBoostClassifier(scale_pos_weight=30, **BRIEF).fit(FEW_X, y, **more)
-        weighted = gb.GPUBoostClassifier(class_weight={True: 30}, **BRIEF).fit(FEW_X, y, **more)
-        assert model.validation_score_ == pytest.approx(weighted.validation_score_, rel=0.1)
+@pytest.mark.parametrize("has_set", [False, True])
+def test_scale_pos_weight_counts_in_the_trials_score(has_set):
+    params = {"objective": "binary:logistic", "scale_pos_weight": 30, **BRIEF}
+    validation = gb.DMatrix(X, Y > 1) if has_set else None
+    trial = auto.choose(auto.Task(params, gb.DMatrix(FEW_X, FEW_Y > 1), validation)).trial
+    losses = [
+        log_loss(y, fold.bst.predict(fold.dtest), sample_weight=1 + 29 * y)
+        for fold in trial.folds
+        for y in [fold.dtest.get_label()]
+    ]
+    assert trial.score == pytest.approx(np.mean(losses))
+
+
+def test_a_short_patience_gets_longer_steps():
+    model = gb.GPUBoostClassifier(early_stopping_rounds=10, max_bin=16)
+    model.fit(FEW_X, FEW_Y > 0, X_val=X, y_val=Y > 0)
+    assert model.chosen_params_["learning_rate"] == 0.1
 
 
 def test_routed_groups_reach_only_the_estimators_that_take_them():

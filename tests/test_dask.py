@@ -273,7 +273,7 @@ def assert_same_estimator(ours, ordinary):
 
 @pytest.mark.parametrize("has_set", [False, True])
 def test_auto_chooses_what_one_machine_would(client, has_set):
-    settings = {"learning_rate": 1, "max_depth": 1, "device": "cpu"}
+    settings = {"learning_rate": 1, "max_depth": 1, "early_stopping_rounds": 1, "device": "cpu"}
     groups, two = np.arange(len(X)) % 2, [0, 500, 900]
     sets = [(spread(client, V, [0, 200]), spread(client, v, [0, 200]))] if has_set else None
     ours = dgb.DaskGPUBoostRegressor(**settings)

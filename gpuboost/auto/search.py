@@ -89,7 +89,7 @@ class _Search:
         rate = max(rate, task.params.get("learning_rate", 0))
         params = chosen | dict(task.params) | {"learning_rate": rate}
         most_rounds = _rounds(_TRIAL_ROUNDS, self._haste)
-        patience = task.patience or self._patience(rate)
+        patience = (None if task.validation else task.patience) or self._patience(rate)
         return run_trial(task, params, self._sides, most_rounds, patience, self._bar)
 
     def _try_trust(self, depth: int) -> tuple[Trial, Params]:
@@ -123,8 +123,10 @@ class _Search:
         distance = trial.distance * _FARTHER
         n_rounds = min(_FINAL_ROUNDS / self._haste, _FINAL_NODES / trial.nodes_per_round)
         n_rounds = max(n_rounds, 2 * trial.n_rounds)
-        rate = _plain(max(distance / n_rounds, _RATES[0] * self._pace))
-        rate = self._task.params.get("learning_rate", rate)
+        rate = max(distance / n_rounds, _RATES[0] * self._pace)
+        if self._task.validation and self._task.patience:  # which short steps would soon use up
+            rate = max(rate, min(self._pace / self._task.patience, trial.params["learning_rate"]))
+        rate = self._task.params.get("learning_rate", _plain(rate))
         return self._choice(chosen | {"learning_rate": rate}, _rounds(distance, rate), trial)
 
     def _only_rounds(self) -> Choice:

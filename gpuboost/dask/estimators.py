@@ -44,12 +44,12 @@ class _OnDask(Estimator):
 
     def _train(self, given: Fit, parts: list[Arguments], scores: EvalsLog) -> Booster:
         n_rounds, params = given.n_rounds, given.params
-        is_for_folds = n_rounds == auto.AUTO and not given.places
-        patience = None if is_for_folds else given.patience
+        is_auto = n_rounds == auto.AUTO  # and then every worker needs the patience
+        patience = None if is_auto else given.patience
         watchers = gather_callbacks(given.callbacks, patience, None, given.verbose)
         audience = prepare(
             {"objective": self._default_objective} | params,
-            None if n_rounds == auto.AUTO else n_rounds,
+            None if is_auto else n_rounds,
             given.obj,
             given.start,
             watchers,
@@ -65,7 +65,7 @@ class _OnDask(Estimator):
         given = replace(
             given,
             callbacks=None,
-            patience=given.patience if is_for_folds else None,
+            patience=given.patience if is_auto else None,
             **partitions.computed(self.client, {"groups": given.groups}),
         )
         work = partial(_train, unfitted, given)

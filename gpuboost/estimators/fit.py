@@ -70,7 +70,7 @@ class Fit:
                 obj=self.obj,
                 custom_metric=self.custom_metric,
                 earlier=self.start.model if self.start else None,
-                patience=None if evals else self.patience,
+                patience=self.patience,
                 verbose=self.verbose,
             )
         )

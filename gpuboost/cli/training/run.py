@@ -170,9 +170,7 @@ class Run:
             seed = self._params.get("random_state", 0)
             tried = holdout.split(data, classes is not None, request.holdout, 1, seed) or tried
         patience = request.patience if valid else None
-        choice = auto.choose(
-            auto.Task(self._params, *tried, patience=None if valid else request.patience)
-        )
+        choice = auto.choose(auto.Task(self._params, *tried, patience=request.patience))
         self._say(Chosen=summary.choice_view(choice.params, data.feature_names))
         self._report["chosen"] = choice.params
         stopping = [] if patience or not valid else choice.stopping(fitting.VALIDATION)
