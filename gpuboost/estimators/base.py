@@ -364,4 +364,5 @@ class Estimator(Settings):
             self.missing = model.missing
         self._adopt(booster, {})
         if chosen := getattr(self, "chosen_params_", None):  # for that data, and not for the next
-            vars(self).update(dict.fromkeys(chosen), n_estimators=self._defaults["n_estimators"])
+            for name in chosen:
+                setattr(self, name, self._defaults[name])
