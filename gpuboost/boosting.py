@@ -37,7 +37,7 @@ class Boosting:
         layout = first.room.arrange(self.set_up_growth, first.bins, first.has_own_bins)
         self._grower, growth = self.set_up_growth(backend, layout)
         self._learning_rate = first.params["learning_rate"]
-        self._store = store = self._grower.store
+        self.store = store = self._grower.store
         self.max_rounds = store.max_rounds
         if first.first_round:
             store.start_at(first.first_round)
@@ -82,7 +82,7 @@ class Boosting:
                 self._grower.set_learning_rate(rate)
                 self._learning_rate = rate
             self._replay(len(list(rounds)))
-        forests = [forest := self._store.collect()]
+        forests = [forest := self.store.collect()]
         if (n_learners := len(self.learners)) > 1:
             trees = np.arange(len(forest)).reshape(n_rounds, n_learners, -1)
             forests = [forest.take(trees[:, i].ravel()) for i in range(n_learners)]
@@ -100,6 +100,6 @@ class Boosting:
     def training_score(self, metric: Metric) -> Any:
         """Of the first learner's rows as they stand. The metric must be the same in every call."""
         if self._training_scorer is None:
-            self._training_scorer = self.learners[0].training_scorer(metric, self._store.counters)
+            self._training_scorer = self.learners[0].training_scorer(metric, self.store.counters)
         self._backend.record_steps(self._training_scorer.steps)(1)
         return self._training_scorer.collect(1)[0]

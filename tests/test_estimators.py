@@ -210,8 +210,8 @@ def test_a_continued_classifier_keeps_its_classes(tmp_path):
 
 def test_callbacks_serve_one_fit_after_another():
     p, valid = Problem(), Problem(seed=1)
-    model = GPUBoostRegressor(callbacks=[EarlyStopping(3)])
-    plain = GPUBoostRegressor(early_stopping_rounds=3)
+    model = GPUBoostRegressor(n_estimators=100, callbacks=[EarlyStopping(3)])
+    plain = GPUBoostRegressor(n_estimators=100, early_stopping_rounds=3)
     fits = [
         each.fit(p.X, p.y, eval_set=[(valid.X, valid.y)]).booster_ for each in (plain, model, model)
     ]

@@ -61,7 +61,7 @@ def _credit_splits(fold: Fold, obj: Function | None) -> tuple[NDArray[np.int32],
         g = _gradients(backend, fold.plan, model, obj, np.flatnonzero(rows), leaves)
     cells = leaves * _N_BATCHES + np.arange(leaves.shape[1]) % _N_BATCHES
     sums = np.bincount(cells.ravel(), g.ravel(), len(nodes) * _N_BATCHES).reshape(len(nodes), -1)
-    splits, credit = _credit(forest, sums)
+    splits, credit = _credit(forest, np.asarray(sums, np.float64))
     return nodes["feature"][splits], credit, nodes["gain"][splits]
 
 
@@ -84,7 +84,8 @@ def _leaves(
     own = rows[matrix.shard.numbers()]
     found = Predictor(model).leaves(backend, matrix.table.take(np.flatnonzero(own)))
     every = matrix.shard.only(own).gather(arrays.to_host(found))
-    return np.add(every.T, model.forest.roots[:, None], order="C")
+    leaves: NDArray[np.intp] = np.add(every.T, model.forest.roots[:, None], order="C")
+    return leaves
 
 
 def _gradients(

@@ -65,11 +65,15 @@ struct GapSearch {
   double direction;
   LaneSearch search;
 
+  __device__ auto exists(int gap) const { return lanes_of([](int i) { return i; }) <= n_gaps - gap; }
+
+  // The sums before kLanes gaps. Past the last gap, none were set.
+  __device__ Real before(const i64* sums, int gap) const { return to_real(exists(gap) ? load(sums + gap) : Whole{}); }
+
   // Offers those of kLanes gaps for which `chosen` holds. The others get an h that no rule accepts.
   template <class Mask> __device__ void offer(int gap, Mask chosen) {
-    const Real h = to_real(load(tile.h + gap)), numbers = lanes_of([](int i) { return i; });
-    const Real offered = chosen & (numbers <= n_gaps - gap) ? h : splat(-1);
-    search.offer<true>(load(tile.at + gap), to_real(load(tile.g + gap)), offered, splat(direction));
+    const Real offered = chosen & exists(gap) ? before(tile.h, gap) : splat(-1);
+    search.offer<true>(load(tile.at + gap), before(tile.g, gap), offered, splat(direction));
   }
 
   __device__ void offer_all() {
@@ -86,7 +90,7 @@ struct GapSearch {
     }
     while (marks) {
       const int next = __clzll(marks), gap = first + next * step;
-      const auto bucket = [&](int i) { return buckets.of(to_real(load(tile.h + i))); };
+      const auto bucket = [&](int i) { return buckets.of(before(tile.h, i)); };
       offer(gap, bucket(gap - 1) != bucket(gap));
       marks ^= 1ULL << 63 >> next;
     }
