@@ -33,9 +33,7 @@ def split(plan: Plan, groups: Any) -> list[tuple[Part, Part]]:
 def _held_out(plan: Plan, data: Labelled, groups: Any) -> Iterator[Mask]:
     rows = np.flatnonzero(data.weights[: data.n_rows])
     labels = data.y[rows] if data.n_columns == 1 else np.zeros(len(rows))
-    units = np.arange(len(rows))
-    if (numbers := number_units(data, groups)) is not None:
-        _, units = np.unique(numbers[rows], return_inverse=True)
+    units = number_rows(data, groups, rows)
     places, is_rare = _deal(units, labels, plan.params["random_state"]), np.ones(len(rows), bool)
     has_classes = can_classify(plan.objective.name) and data.n_columns == 1
     if has_classes and (labels == (classes := labels.astype(np.intp))).all():
@@ -51,6 +49,13 @@ def _held_out(plan: Plan, data: Labelled, groups: Any) -> Iterator[Mask]:
         n_held, n_rare = n_held + int(is_held.sum()), n_rare + int(is_rare[is_held].sum())
         if n_held >= (enough if n_rare >= _ENOUGH_RARE_ROWS else 2 * _LARGEST_FOLD):
             return
+
+
+def number_rows(data: Labelled, groups: Any, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For just these rows, their units numbered from 0: groups, queries, or else themselves."""
+    if (units := number_units(data, groups)) is None:
+        return np.arange(len(rows))
+    return np.asarray(np.unique(units[rows], return_inverse=True)[1], np.intp)
 
 
 def _deal(units: NDArray[np.intp], labels: NDArray[np.float64], seed: int) -> NDArray[np.intp]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboost import custom
+from gpuboost.auto.folds import number_rows
 from gpuboost.auto.trials import Trial
 from gpuboost.backend import Backend, arrays
 from gpuboost.custom.calling import Function, of_all_workers, some_rows
@@ -69,10 +70,9 @@ def _sample(plan: Plan, most: int) -> NDArray[np.bool_]:
     """About so many of the held-out rows of all workers, evenly spread, in whole queries."""
     held_out = plan.evals["test"]
     mask = held_out.data.shard.gather(held_out.data.weights[: held_out.data.n_rows] > 0)
-    units = np.arange(n_held := int(mask.sum()))
-    if len(sizes := of_all_workers(held_out.matrix).get_group()):
-        units = np.unique(np.arange(len(sizes)).repeat(sizes)[mask], return_inverse=True)[1]
-    mask[mask] = units % -(-n_held // most) == 0
+    data = of_all_workers(held_out.matrix).labelled("The held-out data")
+    units = number_rows(data, None, np.flatnonzero(mask))
+    mask[mask] = units % -(-len(units) // most) == 0
     return mask
 
 

@@ -24,7 +24,15 @@ from gpuboost.growth.sparse import SparseRows
 from gpuboost.growth.store import NodeStore
 
 _MOST_FIXED_PASSES = 32  # if a level could have more, the host waits to learn how many it has
-_RULES = ("reg_lambda", "reg_alpha", "gamma", "min_child_weight", "max_delta_step")
+_RULES = (
+    "reg_lambda",
+    "reg_alpha",
+    "gamma",
+    "min_child_weight",
+    "max_delta_step",
+    "reg_rows",
+    "noise_penalty",
+)
 
 
 def _describe_trees(
@@ -37,7 +45,7 @@ def _describe_trees(
         own["index"] = range(len(own))
         own["output"] = model * n_outputs + own["index"] % n_outputs
         own["eta"] = params["learning_rate"] / n_parallel
-        for name in (*_RULES, "reg_rows", "noise_penalty"):
+        for name in _RULES:
             own[name] = params[name]
     return trees.ravel()
 
